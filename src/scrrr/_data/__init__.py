@@ -1,0 +1,1 @@
+"""Between MuData or AnnData and arrays: pairing, validation, key names and storage."""

@@ -1,0 +1,1 @@
+"""Simulated and published Patch-seq data."""

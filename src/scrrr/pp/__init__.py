@@ -1,0 +1,1 @@
+"""Preprocessing: from tables and counts to data that is ready to fit."""

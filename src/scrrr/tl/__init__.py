@@ -1,0 +1,1 @@
+"""Tools: fits and resampling, stored in the data object."""
