@@ -43,7 +43,9 @@ class Matrix:
         Boolean masks. `None` keeps all.
     """
 
-    def __init__(self, source: Any, rows: np.ndarray | None = None, columns: np.ndarray | None = None):
+    def __init__(
+        self, source: Any, rows: np.ndarray | None = None, columns: np.ndarray | None = None
+    ) -> None:
         self.source = source.tocsr() if sparse.issparse(source) else source
         self.rows = None if rows is None or rows.all() else rows
         self.columns = None if columns is None or columns.all() else np.flatnonzero(columns)
