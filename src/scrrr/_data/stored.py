@@ -1,0 +1,169 @@
+"""Reading stored results back, as `docs/storage.md` lays them out."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from mudata import MuData
+
+from .._core.messages import listing
+from .keys import FORMAT_VERSION, Keys, numbered
+
+_TELLTALES = {
+    "sparse_rrr": "candidates",
+    "sparse_cca": "candidates",
+    "cross_validate": "summary",
+    "bootstrap": "top20",
+    "permutation_test": "pvalue",
+}
+"""For each tool, an entry that only results of its kind have."""
+
+
+def stored(data: AnnData | MuData, key: str, tool: str) -> Mapping[str, Any]:
+    """Return `data.uns[key]`, if it is a result of `tl.<tool>` in a format that this version reads."""
+    if not isinstance(data, AnnData | MuData):
+        raise TypeError(f"Expected a MuData or an AnnData, not a {type(data).__name__}.")
+    results = {k: v for k, v in data.uns.items() if isinstance(v, Mapping) and "format_version" in v}
+    if key in results and results[key]["format_version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"`uns[{key!r}]` has format version {results[key]['format_version']}, and this scrrr reads up "
+            f"to version {FORMAT_VERSION}. Upgrade scrrr."
+        )
+    valid = [k for k, v in results.items() if _TELLTALES.get(tool, "format_version") in v]
+    if key not in valid:
+        others = f", or choose from {listing(valid, limit=30)}" if valid else ""
+        raise KeyError(f"There is no result of `tl.{tool}` under {key!r}. Run `tl.{tool}` first{others}.")
+    return results[key]
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One modality's half of a stored fit: the selected genes and W, or the responses and V."""
+
+    mdata: MuData = field(repr=False)
+    keys: Keys
+    name: str
+    layer: str | None
+    table: pd.DataFrame
+    """A row per variable. It is the stored table itself, so never write to it."""
+    sd: np.ndarray
+    """The standard deviation of each column of the scores, in the fitted cells."""
+
+    def columns(self, stem: str) -> np.ndarray:
+        """Return `loading`, `corr` or `coef` as an array of variables x components."""
+        return self.table[numbered(stem, len(self.sd))].to_numpy(dtype=np.float64)
+
+    @property
+    def adata(self) -> AnnData:
+        """The modality as it is now."""
+        if self.name not in self.mdata.mod:
+            raise self._stale(f"its modality {self.name!r} is not among {listing(self.mdata.mod)}")
+        return self.mdata.mod[self.name]
+
+    def scores(self) -> np.ndarray:
+        """Return XW or YV for the modality's current cells, after checking that they are this fit's."""
+        scores = self.adata.obsm.get(self.keys.scores)
+        if scores is None:
+            raise self._stale(f"{self.name!r} has no `obsm[{self.keys.scores!r}]`")
+        loadings = self.adata.varm.get(self.keys.fit, self.columns("loading"))
+        known = np.append(self.columns("loading"), 0)
+        if scores.shape[1] != len(self.sd) or not np.isin(loadings, known).all():
+            raise self._stale(f"the scores and loadings in {self.name!r} come from another fit")
+        return np.asarray(scores, dtype=np.float64)
+
+    def _stale(self, cause: str) -> ValueError:
+        return ValueError(f"The fit {self.keys.fit!r} is stale: {cause}. Fit it again.")
+
+
+@dataclass(frozen=True, eq=False)
+class StoredFit:
+    """A fit of `tl.sparse_rrr` or `tl.sparse_cca`, the same in memory and from a file."""
+
+    keys: Keys
+    method: str
+    params: dict[str, Any]
+    """Plain Python values: what a file returns as an array is a list again."""
+    x: Side
+    y: Side
+    entry: Mapping[str, Any] = field(repr=False)
+    """All of `uns[key]`."""
+
+    @property
+    def rank(self) -> int:
+        """The number of components."""
+        return len(self.x.sd)
+
+    def bootstrap(self) -> Mapping[str, Any]:
+        """Return the result of `tl.bootstrap` for this fit."""
+        if not self.has_bootstrap:
+            call = f"tl.bootstrap(mdata, key={self.keys.fit!r})"
+            raise KeyError(f"The fit {self.keys.fit!r} has no bootstrap. Run `{call}` first.")
+        return stored(self.x.mdata, self.keys.bootstrap, "bootstrap")
+
+    @property
+    def has_bootstrap(self) -> bool:
+        """Whether `tl.bootstrap` has run on this fit."""
+        return self.keys.bootstrap in self.x.mdata.uns
+
+
+def load_fit(mdata: MuData, key: str) -> StoredFit:
+    """Read the fit stored under `key`. Only `uns` is touched, so subsetting cannot make this fail."""
+    if not isinstance(mdata, MuData):
+        raise TypeError(f"A fit is stored in the MuData of both modalities, not in a {type(mdata).__name__}.")
+    entry = stored(mdata, key, "sparse_cca" if key == "scca" else "sparse_rrr")
+    keys, params, components = Keys(key), plain(entry["params"]), entry["components"]
+    x = Side(mdata, keys, params["x"], params.get("layer"), entry["genes"], components["x_sd"].to_numpy())
+    y = Side(
+        mdata, keys, params["y"], params.get("y_layer"), entry["responses"], components["y_sd"].to_numpy()
+    )
+    return StoredFit(keys, str(entry["method"]), params, x, y, entry)
+
+
+def plain(value: Any) -> Any:
+    """Turn the NumPy scalars and arrays that a file returns back into Python numbers and lists."""
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def find_variables(side: Side, adata: AnnData | None = None) -> np.ndarray:
+    """Return the position of each of a side's variables in `adata`, by default in its own modality.
+
+    Variables are matched by name. Where several have one name, the loadings in the fit's own modality
+    tell which occurrence is meant, and `adata` must have that name just as often.
+    """
+    names = side.table.index
+    target = _occurrences((side.adata if adata is None else adata).var_names, names)
+    if missing := [name for name in names.unique() if name not in target]:
+        raise KeyError(
+            f"The data lacks {len(missing):,} of the {len(names):,} variables that the fit "
+            f"{side.keys.fit!r} takes from {side.name!r}: {listing(missing, limit=20)}."
+        )
+    own = side.mdata.mod.get(side.name)
+    has_loadings = own is not None and side.keys.fit in own.varm
+    twins, times = _occurrences(own.var_names, names) if has_loadings else {}, Counter(names)
+    positions: list[int] = []
+    for name, loading in zip(names, side.columns("loading"), strict=True):
+        found = target[name]
+        if name in twins:
+            meant = [np.array_equal(own.varm[side.keys.fit][i], loading) for i in twins[name]]
+            options = found[meant] if len(found) == len(meant) else found[:0]
+        else:
+            options = found if len(found) == times[name] == 1 else found[:0]
+        if (position := next((i for i in options if i not in positions), None)) is None:
+            raise ValueError(
+                f"Cannot tell which variable named {name!r} the fit {side.keys.fit!r} means: the name is "
+                "not unique, or the fit is stale. Call `var_names_make_unique()` on all data, and fit again."
+            )
+        positions.append(position)
+    return np.array(positions, dtype=np.intp)
+
+
+def _occurrences(var_names: pd.Index, names: pd.Index) -> dict[str, np.ndarray]:
+    positions = np.flatnonzero(var_names.isin(names))
+    found = pd.Series(positions).groupby(var_names[positions].to_numpy()).indices
+    return {name: positions[rows] for name, rows in found.items()}
