@@ -9,6 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
 
 Drawn: TypeAlias = Figure | Axes | list[Axes] | None
@@ -81,7 +82,7 @@ def legend(
     box = ax.legend(handles, ["-"] * len(handles), frameon=False, alignment="left", **beside | options)
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=str(label), **LITERAL)
-    box.set_title(title, prop={"size": FONT_SIZE, "weight": "bold"})
+    box.set_title(title, prop=FontProperties(size=FONT_SIZE, weight="bold"))
     box.get_title().set(**LITERAL)
     return box
 
