@@ -3,7 +3,7 @@
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -54,6 +54,30 @@ class Matrix:
             source.shape[1] if self.columns is None else len(self.columns),
         )
 
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """The first row of each block in the source, and the row after the last."""
+        if is_dask(self.source):
+            return np.cumsum([0, *self.source.chunks[0]])
+        n, p = self.source.shape
+        stored = n * p
+        if sparse.issparse(self.source):
+            stored = self.source.nnz
+        elif hasattr(self.source, "group"):  # a backed sparse matrix
+            stored = self.source.group["data"].shape[0]
+        return np.linspace(0, n, min(n, stored // BLOCK_ENTRIES + 1) + 1).astype(int)
+
+    @property
+    def n_blocks(self) -> int:
+        """How many blocks the source has."""
+        return len(self.edges) - 1
+
+    def head(self) -> Block:
+        """Return the first block."""
+        _, span, rows, _ = next(self._parts(()))
+        block = _read(self.source, span)
+        return _apply(lambda chosen: chosen, block.compute() if is_dask(block) else block, rows, self.columns)
+
     def sum(self, function: Callable[..., tuple[Any, ...]], *per_cell: np.ndarray) -> tuple[Any, ...]:
         """Add up, entry by entry, the tuples that `function` returns for the blocks."""
         return self.reduce(function, add, *per_cell)
@@ -67,7 +91,7 @@ class Matrix:
         if is_dask(self.source):
             return self._reduce_with_dask(function, combine, per_cell)
         total = None
-        for _, span, rows, cut in self._parts(self._edges(), per_cell):
+        for _, span, rows, cut in self._parts(per_cell):
             result = _apply(function, _read(self.source, span), rows, self.columns, *cut)
             total = result if total is None else combine(total, result)
         return total
@@ -78,31 +102,17 @@ class Matrix:
         from dask import delayed
 
         chunks = self.source.rechunk({1: -1}).to_delayed()[:, 0]
-        edges = np.cumsum([0, *self.source.chunks[0]])
         task = delayed(partial(_apply, function), traverse=False)
-        results = [
-            task(chunks[i], rows, self.columns, *cut) for i, _, rows, cut in self._parts(edges, per_cell)
-        ]
+        results = [task(chunks[i], rows, self.columns, *cut) for i, _, rows, cut in self._parts(per_cell)]
         while len(results) > 1:
             pairs = [delayed(combine)(a, b) for a, b in zip(results[::2], results[1::2], strict=False)]
             results = pairs + results[2 * len(pairs) :]
         return results[0].compute()
 
-    def _edges(self) -> np.ndarray:
-        n, p = self.source.shape
-        stored = n * p
-        if sparse.issparse(self.source):
-            stored = self.source.nnz
-        elif hasattr(self.source, "group"):  # a backed sparse matrix
-            stored = self.source.group["data"].shape[0]
-        return np.linspace(0, n, min(n, stored // BLOCK_ENTRIES + 1) + 1).astype(int)
-
-    def _parts(
-        self, edges: np.ndarray, per_cell: tuple[Any, ...]
-    ) -> Iterator[tuple[int, slice, np.ndarray | None, list[Any]]]:
+    def _parts(self, per_cell: tuple[Any, ...]) -> Iterator[tuple[int, slice, np.ndarray | None, list[Any]]]:
         """Yield each block that has chosen rows: its number, span, row mask and share of `per_cell`."""
         done = 0
-        for i, (start, stop) in enumerate(pairwise(edges.tolist())):
+        for i, (start, stop) in enumerate(pairwise(self.edges.tolist())):
             rows = None if self.rows is None else self.rows[start:stop]
             size = stop - start if rows is None else int(rows.sum())
             if size:

@@ -13,14 +13,14 @@ from .._core.messages import check_choice, listing
 from .access import obs_column
 from .keys import HIGHLY_VARIABLE
 
-Mask: TypeAlias = str | np.ndarray | pd.Series | Sequence[bool] | EllipsisType | None
+Mask: TypeAlias = str | np.ndarray | pd.Series | Sequence[bool] | Sequence[str] | EllipsisType | None
 
 
 def resolve_mask(data: AnnData | MuData, mask: Mask, axis: Literal["obs", "var"]) -> np.ndarray | None:
     """Return a boolean array along `axis`, or `None` for everything.
 
-    A string names a boolean column, and a Series is aligned by name. `...` means the highly variable
-    genes where they are marked.
+    A string names a boolean column, a Series is aligned by name, and a list of names keeps those. `...`
+    means the highly variable genes where they are marked.
     """
     names = data.obs_names if axis == "obs" else data.var_names
     if mask is ...:
@@ -39,6 +39,10 @@ def resolve_mask(data: AnnData | MuData, mask: Mask, axis: Literal["obs", "var"]
         values = mask.reindex(names)
     else:
         values = pd.Series(mask)
+        if not isinstance(mask, pd.Series) and pd.api.types.infer_dtype(values) == "string":
+            if len(unknown := values[~values.isin(names)]):
+                raise KeyError(f"`mask_{axis}` lists names that are not in {axis}_names: {listing(unknown)}.")
+            values = pd.Series(names.isin(values))
     if len(values) != len(names):
         raise ValueError(
             f"`mask_{axis}` has {len(values):,} entries, but there are {len(names):,} {axis}_names."

@@ -1,0 +1,69 @@
+"""What a cross-validation runs over: its models, its genes, and how to name its data again."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._core.cca import CCA
+from .._core.moments import Moments
+from .._core.rrr import RRR
+from .._core.selection import select_by_dropout
+from .._core.validation import Selector
+from .fits import names_array
+from .keys import COUNTS, RECIPE
+from .paired import DEFAULTS, DataArguments, Paired, Side
+from .settings import checked_cca, checked_rrr, real_number, whole_number
+
+
+def checked_grid(
+    moments: Moments, base: RRR | CCA, rank: Any, l1_ratio: Any, penalty: Any
+) -> tuple[list[RRR | CCA], np.ndarray | None]:
+    """Return a model for each rank and `l1_ratio`, and the penalties from the largest down."""
+    most = 1 if isinstance(base, CCA) and base.method == "witten" else np.inf
+    penalties = None
+    if penalty is not None:
+        penalties = np.unique(
+            [real_number("penalty", value, 0, most) for value in _values("penalty", penalty)]
+        )[::-1]
+    ranks = _values("rank", rank)
+    if isinstance(base, CCA):
+        return [checked_cca(moments, replace(base, rank=r)) for r in ranks], penalties
+    ratios = _values("l1_ratio", l1_ratio)
+    return [
+        checked_rrr(moments, replace(base, rank=r, l1_ratio=a, penalty=1)) for r in ranks for a in ratios
+    ], penalties
+
+
+def _values(name: str, given: Any) -> list[Any]:
+    values = list(dict.fromkeys(np.ravel(given).tolist()))
+    if not values:
+        raise ValueError(f"`{name}` is empty.")
+    return values
+
+
+def gene_selector(x: Side, n_top_genes: int) -> Selector:
+    """Return the recipe's gene selection, as a function of a sample's weights."""
+    n_top_genes = whole_number("n_top_genes", n_top_genes, 1)
+    if COUNTS not in x.adata.layers or RECIPE not in x.adata.uns:
+        raise ValueError(
+            f"`n_top_genes` selects genes on the counts that `pp.recipe_patchseq` keeps. Run it on {x.name!r}."
+        )
+    return partial(select_by_dropout, x.matrix(COUNTS), n_top_genes, x.adata.uns[RECIPE]["threshold"])
+
+
+def data_choice(data: Paired, given: DataArguments, select: Selector | None) -> dict[str, Any]:
+    """Return the data arguments that differ from their defaults, in a form that survives saving and reordering."""
+    names = {"mask_obs": data.cells, "mask_var": data.x.names, "y_mask_var": data.y.names}
+    choice = {}
+    for name, value in given.items():
+        plain = value is None or isinstance(value, str)
+        if value is ... or (name not in names and np.array_equal(value, DEFAULTS.get(name))):  # type: ignore[arg-type]
+            continue
+        choice[name] = (
+            data.params[name] if name not in names else value if plain else names_array(names[name])
+        )
+    if select is not None:
+        choice["mask_var"] = names_array(data.x.names[select(np.ones(len(data.cells)))])
+    return choice

@@ -1,0 +1,119 @@
+"""Checking a method's settings against the data."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from .._core.cca import CCA
+from .._core.messages import check_choice, warn
+from .._core.model import Fit
+from .._core.moments import Moments
+from .._core.rrr import RRR
+
+DEFAULT_N_GENES = 20
+
+
+def whole_number(name: str, value: Any, low: int, high: float = np.inf, why: str = "") -> int:
+    """Return `value` as an int, or raise an error with the allowed range."""
+    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
+    if isinstance(value, bool) or not whole or not low <= value <= high:
+        allowed = f"of at least {low}" if high == np.inf else f"from {low} to {high}"
+        raise ValueError(f"`{name}` must be a whole number {allowed}{why}, not {value!r}.")
+    return int(value)
+
+
+def real_number(name: str, value: Any, low: float, high: float = np.inf) -> float:
+    """Return `value` as a finite float, or raise an error with the allowed range."""
+    if not isinstance(value, Real) or not np.isfinite(float(value)) or not low <= float(value) <= high:
+        allowed = f"of at least {low:.4g}" if high == np.inf else f"from {low:.4g} to {high:.4g}"
+        raise ValueError(f"`{name}` must be a number {allowed}, not {value!r}.")
+    return float(value)
+
+
+def checked_rrr(moments: Moments, model: RRR) -> RRR:
+    """Return the settings with plain types and the default number of genes."""
+    check_choice("`sparsity`", model.sparsity, ["row", "element"])
+    check_choice("`solver`", model.solver, ["native", "glmnet"])
+    l1_ratio = real_number("l1_ratio", model.l1_ratio, 0, 1)
+    if l1_ratio == 0 and model.penalty is None:
+        raise ValueError(
+            "`l1_ratio=0` is ridge regression, which keeps every gene. Pass a `penalty`, not `n_genes`."
+        )
+    rank = _rank("rank", model.rank, moments)
+    limit = rank * (moments.n - 1) if l1_ratio == 1 else np.inf
+    n_genes = _n_genes(model.n_genes, model.penalty, moments, limit)
+    penalty = None if model.penalty is None else real_number("penalty", model.penalty, 0)
+    return RRR(rank, l1_ratio, penalty, n_genes, bool(model.relax), model.sparsity, model.solver)
+
+
+def checked_cca(moments: Moments, model: CCA) -> CCA:
+    """Return the settings with plain types, and a penalty or a number of genes for each component."""
+    check_choice("`method`", model.method, ["witten", "suo"])
+    rank, witten = _rank("n_comps", model.rank, moments), model.method == "witten"
+    if model.y_penalty is not None and not witten:
+        raise ValueError('`y_penalty` belongs to `method="witten"`.')
+
+    def each(name: str, value: Any) -> list[Any]:
+        if np.ndim(value) and len(value) != rank:
+            raise ValueError(f"`{name}` must be one value, or one for each of the {rank} components.")
+        return list(value) if np.ndim(value) else [value] * rank
+
+    limit = np.inf if witten else moments.n - 1
+    counts = [_n_genes(count, model.penalty, moments, limit) for count in each("n_genes", model.n_genes)]
+    y_penalty = model.y_penalty and real_number("y_penalty", model.y_penalty, 0, 1)
+    if model.penalty is None:
+        return CCA(model.method, rank, None, tuple(count for count in counts if count), y_penalty)
+    penalties = [
+        real_number("penalty", value, 0, 1 if witten else np.inf) for value in each("penalty", model.penalty)
+    ]
+    return CCA(model.method, rank, tuple(penalties), None, y_penalty)
+
+
+def _rank(name: str, rank: int, moments: Moments) -> int:
+    n, p, q = int(moments.n), moments.n_candidates, len(moments.C)
+    return whole_number(name, rank, 1, min(n - 1, p, q), f" for {n:,} cells, {p:,} genes and {q:,} responses")
+
+
+def _n_genes(n_genes: int | None, penalty: object, moments: Moments, limit: float) -> int | None:
+    most = int(min(moments.usable.sum(), limit))
+    if n_genes is None:
+        return min(DEFAULT_N_GENES, most) if penalty is None else None
+    if penalty is not None:
+        raise ValueError("Pass `n_genes` or `penalty`, not both: each determines the other.")
+    return whole_number("n_genes", n_genes, 1, most, " with these cells, genes and settings")
+
+
+def review(model: RRR | CCA, fit: Fit, moments: Moments) -> None:
+    """Refuse an empty fit, and warn of one that did not converge or has another number of genes than asked."""
+    if not len(fit.genes):
+        if isinstance(model, CCA):
+            raise ValueError(
+                "This `penalty` selects no gene. Pass a smaller one, from 0 to below 1, or `n_genes`."
+            )
+        raise ValueError(
+            f"`penalty={fit.penalty:g}` selects no gene. Pass one from 0 to below {model.top(moments):.4g}, or `n_genes`."
+        )
+    if not fit.converged:
+        warn("The solver did not converge. A larger penalty or a lower `l1_ratio` makes the problem easier.")
+    counts = len(fit.genes) if isinstance(model, RRR) else tuple(np.count_nonzero(fit.W, axis=1).tolist())
+    if model.n_genes not in (None, counts):
+        warn(f"No penalty selects exactly {model.n_genes} genes. Using the nearest count, {counts}.")
+
+
+def model_params(model: RRR | CCA, fit: Fit) -> dict[str, Any]:
+    """Return the settings as they are stored, with the penalty that was used."""
+    params = {field.name: getattr(model, field.name) for field in fields(model)} | {"penalty": fit.penalty}
+    return {name: np.array(value) if isinstance(value, tuple) else value for name, value in params.items()}
+
+
+def stored_model(result: Mapping[str, Any], *, keep_count: bool) -> RRR | CCA:
+    """Rebuild a stored fit's settings: with its penalty, or with `keep_count` its `n_genes` if it had one."""
+    kind, params = RRR if result["method"] == "sparse_rrr" else CCA, result["params"]
+    values = {field.name: np.asarray(params.get(field.name)).tolist() for field in fields(kind)}
+    values["penalty" if keep_count and values["n_genes"] is not None else "n_genes"] = None
+    return kind(
+        **{name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+    )

@@ -1,0 +1,91 @@
+import numpy as np
+from mudata import MuData
+
+from .._core import bootstrap as core
+from .._core.messages import warn
+from .._data.fits import recover_fit, table
+from .._data.keys import FORMAT_VERSION, Keys
+from .._data.settings import stored_model, whole_number
+from .._data.splits import RNG, Groups, sampling_params, units_of
+from .._data.writing import Changes, check_writable
+
+
+def bootstrap(
+    mdata: MuData,
+    *,
+    key: str = "srrr",
+    n_boot: int = 100,
+    groups: Groups = None,
+    rng: RNG = 0,
+    n_jobs: int | None = None,
+    copy: bool = False,
+) -> MuData | None:
+    """Measure how stable a fit's genes and loadings are, by refitting on resampled cells.
+
+    Each replicate has the fit's own settings and penalty, and is aligned to the fit before intervals are taken.
+
+    Parameters
+    ----------
+    mdata
+        Holds a fit of :func:`sparse_rrr` or :func:`sparse_cca`, and the data as it was fitted.
+    key
+        The key of the fit.
+    n_boot
+        The number of replicates.
+    groups
+        A column of `obs`, such as the mouse or donor, to resample whole groups in place of cells. Or the
+        labels themselves.
+    rng
+        The seed of the replicates.
+    n_jobs
+        The number of threads, by default one per core. It never changes the result.
+    copy
+        Return a copy with the results, and leave `mdata` as it is.
+
+    Returns
+    -------
+    `None`, or the copy.
+
+    `mdata[x].var["srrr_stability"]`
+        The share of replicates that select each gene.
+    `mdata.uns["srrr_bootstrap"]`
+        `genes` and `responses`, tables by name with the `frequency` and 95% intervals of the loadings;
+        `top20`, the `mean` and `sd` of the 20 highest frequencies; and `params`.
+
+    Examples
+    --------
+    >>> import scrrr as sr
+    >>> mdata = sr.datasets.simulate_patchseq()
+    >>> sr.pp.recipe_patchseq(mdata)
+    >>> sr.tl.sparse_rrr(mdata)
+    >>> sr.tl.bootstrap(mdata, n_boot=20)
+    >>> float(mdata["rna"].var["srrr_stability"].max())
+    1.0
+    """
+    keys, n_boot = Keys(key), whole_number("n_boot", n_boot, 1)
+    check_writable(mdata, copy=copy)
+    stored, data, fit = recover_fit(mdata, key)
+    units = units_of(mdata, data.cells, groups)
+    if not units.any():
+        raise ValueError("`groups` has a single group, so every replicate would be the same.")
+
+    seeds = np.random.default_rng(rng).spawn(n_boot)
+    result = core.bootstrap(data.moments, stored_model(stored, keep_count=False), fit, units, seeds, n_jobs)
+    if result.n_unconverged:
+        warn(f"The solver did not converge in {result.n_unconverged} of {n_boot} replicates.")
+
+    stability = np.zeros(data.x.adata.n_vars)
+    stability[np.flatnonzero(data.x.columns)[result.genes]] = result.frequency
+    top = np.sort(stability[data.x.columns])[-20:]
+    genes = table(data.x.names[result.genes], frequency=result.frequency, low=result.W[0], high=result.W[1])
+    genes.insert(1, "selected", np.isin(result.genes, fit.genes))
+    entry = {
+        "format_version": FORMAT_VERSION,
+        "params": {"n_boot": n_boot} | sampling_params(groups, rng),
+        "genes": genes,
+        "responses": table(data.y.names, low=result.V[0], high=result.V[1]),
+        "top20": {"mean": float(top.mean()), "sd": float(top.std())},
+    }
+    return Changes(uns={keys.bootstrap: entry}, var={(data.x.name, keys.stability): stability}).write(
+        mdata, copy=copy
+    )
