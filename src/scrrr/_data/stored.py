@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from .._core.messages import listing
+from .._core.messages import check_choice, listing
 from .keys import FORMAT_VERSION, Keys, numbered
 
 _TELLTALES = {
@@ -27,17 +27,22 @@ def stored(data: AnnData | MuData, key: str, tool: str) -> Mapping[str, Any]:
     """Return `data.uns[key]`, if it is a result of `tl.<tool>` in a format that this version reads."""
     if not isinstance(data, AnnData | MuData):
         raise TypeError(f"Expected a MuData or an AnnData, not a {type(data).__name__}.")
-    results = {k: v for k, v in data.uns.items() if isinstance(v, Mapping) and "format_version" in v}
-    if key in results and results[key]["format_version"] > FORMAT_VERSION:
+    entry, tool = data.uns.get(key), tool.removeprefix("tl.")
+    if isinstance(entry, Mapping) and entry.get("format_version", 0) > FORMAT_VERSION:
         raise ValueError(
-            f"`uns[{key!r}]` has format version {results[key]['format_version']}, and this scrrr reads up "
-            f"to version {FORMAT_VERSION}. Upgrade scrrr."
+            f"`uns[{key!r}]` has format version {entry['format_version']}, and this scrrr reads up to "
+            f"version {FORMAT_VERSION}. Upgrade scrrr."
         )
-    valid = [k for k, v in results.items() if _TELLTALES.get(tool, "format_version") in v]
-    if key not in valid:
+    if key not in (valid := result_keys(data, tool)):
         others = f", or choose from {listing(valid, limit=30)}" if valid else ""
         raise KeyError(f"There is no result of `tl.{tool}` under {key!r}. Run `tl.{tool}` first{others}.")
-    return results[key]
+    return entry
+
+
+def result_keys(data: AnnData | MuData, tool: str) -> list[str]:
+    """Return the keys of `uns` that hold a result of `tl.<tool>`."""
+    needed = {"format_version", _TELLTALES.get(tool, "params")}
+    return [key for key, entry in data.uns.items() if isinstance(entry, Mapping) and needed <= entry.keys()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +102,28 @@ class StoredFit:
         """The number of components."""
         return len(self.x.sd)
 
+    @property
+    def layers(self) -> dict[str, str | None]:
+        """The layer that was fitted in each of the two modalities."""
+        return {side.name: side.layer for side in (self.x, self.y)}
+
+    def side(self, mod: str) -> Side:
+        """Return the side that belongs to a modality."""
+        check_choice(f"modality of the fit {self.keys.fit!r},", mod, list(self.layers), KeyError)
+        return self.x if mod == self.x.name else self.y
+
+    def coefficients(self) -> np.ndarray:
+        """Return the effects of the selected genes on the responses, in standardised units."""
+        return self.x.columns("loading") @ self.y.columns("coef").T
+
+    def bootstrapped(self, side: Side) -> pd.DataFrame:
+        """Return the bootstrap's rows for the variables of one side, in that side's order."""
+        table = self.bootstrap()["genes" if side is self.x else "responses"]
+        table = table[table["selected"].to_numpy(dtype=bool)] if side is self.x else table
+        if table.index.tolist() != side.table.index.tolist():
+            raise ValueError(f"The bootstrap of {self.keys.fit!r} is stale. Run `tl.bootstrap` again.")
+        return table
+
     def bootstrap(self) -> Mapping[str, Any]:
         """Return the result of `tl.bootstrap` for this fit."""
         if not self.has_bootstrap:
@@ -121,6 +148,19 @@ def load_fit(mdata: MuData, key: str) -> StoredFit:
         mdata, keys, params["y"], params.get("y_layer"), entry["responses"], components["y_sd"].to_numpy()
     )
     return StoredFit(keys, str(entry["method"]), params, x, y, entry)
+
+
+def best_setting(result: Mapping[str, Any]) -> np.ndarray:
+    """Return a mask of the row of a cross-validation's `summary` that its `best` describes."""
+    summary, best = result["summary"], result["best"]
+    columns = {
+        "rank": "rank",
+        "n_comps": "rank",
+        "l1_ratio": "l1_ratio",
+        "penalty": "penalty",
+        "relax": "relaxed",
+    }
+    return np.all([summary[columns[name]] == best[name] for name in columns if name in best], axis=0)
 
 
 def plain(value: Any) -> Any:

@@ -18,10 +18,9 @@ from natsort import natsorted
 
 from .._core.matrix import Matrix, dense, in_memory
 from .._core.messages import listing, logger
-from .._data.access import layer_of, obs_columns
-from ._figure import FAINT, FONT_SIZE, color_bar, legend
+from .._data.access import layer_of, obs_column, obs_columns
+from ._figure import BLUE, FAINT, FONT_SIZE, color_bar, legend
 
-_PLAIN = "#7f9fbf"
 _MANY_CELLS = 10_000
 _LEVELS = 64
 _LEGEND_ROWS, _LEGEND_ENTRIES = 26, 104
@@ -56,7 +55,9 @@ class Coloring:
     def _font_size(self) -> float:
         return FONT_SIZE if len(self.labels) <= 18 else FONT_SIZE - 2
 
-    def scatter(self, ax: Axes, xy: np.ndarray, cells: pd.Index, size: float | None = None) -> None:
+    def scatter(
+        self, ax: Axes, xy: np.ndarray, cells: pd.Index, size: float | None = None, *, faded: bool = False
+    ) -> None:
         """Draw the named cells at `xy`: categories in a fixed random order, high values on top."""
         codes = self.codes
         if not codes.index.equals(cells):
@@ -64,17 +65,33 @@ class Coloring:
         codes, n = codes.to_numpy(), len(xy)
         colors = np.vstack([self.palette, to_rgba_array(FAINT)])
         style: dict[str, Any] = {"s": dot_size(n) if size is None else size, "linewidths": 0}
+        style["alpha"] = (0.85 if n <= _MANY_CELLS else 0.6) * (0.4 if faded else 1)
         order = np.random.default_rng(0).permutation(n)
         height = codes >= 0 if self.scale is None else codes
         order = order[np.argsort(height[order], kind="stable")]
         if n <= _MANY_CELLS:
-            ax.scatter(xy[order, 0], xy[order, 1], c=colors[codes[order]], alpha=0.85, **style)
+            ax.scatter(xy[order, 0], xy[order, 1], c=colors[codes[order]], **style)
             return
         # Dots of one colour draw ten times faster. Taking turns keeps any category from burying the rest.
         turns = 1 if self.scale is not None else max(_LEVELS // len(colors), 1)
         for turn in np.array_split(order, turns):
             for code, rows in sorted(pd.Series(turn).groupby(codes[turn]).indices.items()):
-                ax.scatter(*xy[turn[rows]].T, color=colors[code], alpha=0.6, rasterized=True, **style)
+                ax.scatter(*xy[turn[rows]].T, color=colors[code], rasterized=True, **style)
+
+    def for_others(self, data: AnnData | MuData, cells: pd.Index) -> np.ndarray:
+        """Colour other cells by their own obs column of this name. They are white where that says nothing."""
+        colors, columns = np.ones((len(cells), 4)), obs_columns(data)
+        name = self.name if self.name in columns else self.name.partition(":")[2]
+        if name not in columns:
+            return colors
+        values = obs_column(data, name, cells)
+        if self.scale is not None:
+            numbers = pd.to_numeric(values, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
+            colors[np.isfinite(numbers)] = self.scale.to_rgba(numbers[np.isfinite(numbers)])
+        texts = values.astype(str).to_numpy()
+        for code, label in self.labels.items():
+            colors[texts == label] = self.palette[code] if code >= 0 else 1
+        return colors
 
     def add_key(self, ax: Axes) -> None:
         """Put the legend or the colour bar to the right of a panel."""
@@ -97,7 +114,7 @@ def cell_colors(
     mods = dict(data.mod) if isinstance(data, MuData) else {"": data}
     if color is None:
         cells = pd.Index([]).append([adata.obs_names for adata in mods.values()])
-        return Coloring("", pd.Series(0, index=cells), to_rgba_array(_PLAIN), {})
+        return Coloring("", pd.Series(0, index=cells), to_rgba_array(BLUE), {})
     if not isinstance(color, str):
         raise TypeError(f"`color` is the name of one obs column or variable, not a {type(color).__name__}.")
     values = _values(data, mods, color, layers or {})

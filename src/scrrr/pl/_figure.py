@@ -1,7 +1,7 @@
 """What all plots share: where they draw, what they return, and how they write text."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,6 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
+from matplotlib.ticker import LogLocator, NullFormatter
 
 Drawn: TypeAlias = Figure | Axes | list[Axes] | None
 """What a plot returns."""
@@ -19,6 +20,7 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Keywords for any text that holds a user's names, so that `$a_$` is drawn as it is spelt."""
 
 INK, MUTED, FAINT = "#222222", "#777777", "#d3d3d3"
+BLUE, RED = "#5b8dbe", "#d9776a"
 FONT_SIZE = 9
 
 
@@ -95,3 +97,40 @@ def color_bar(ax: Axes, scale: ScalarMappable, label: str) -> None:
     inset.tick_params(labelsize=FONT_SIZE - 1, length=2, color=MUTED)
     inset.spines["outline"].set_visible(False)
     inset.grid(False)
+
+
+def note(ax: Axes, *remarks: str) -> None:
+    """Write the remarks that are not empty in small type, above the panel's right corner."""
+    text = "; ".join(filter(None, remarks))
+    if text and ax.get_title():
+        text += "\n\n"  # clear of a centred title
+    ax.set_title(text, loc="right", fontsize=FONT_SIZE - 1, color=MUTED, **LITERAL)
+
+
+def rule(ax: Axes, axis: Literal["x", "y", "both"]) -> None:
+    """Draw faint grid lines behind the data."""
+    ax.grid(True, axis=axis, color="#ededed", linewidth=0.6)
+    ax.set_axisbelow(True)
+
+
+def log_axis(ax: Axes) -> None:
+    """Make the x axis logarithmic, with plain numbers at its ticks."""
+    ax.set_xscale("log")
+    ax.autoscale(axis="x")
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    ax.xaxis.set_major_locator(LogLocator(subs=(1,) if decades > 3.2 else (1, 2, 5)))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(NullFormatter())
+
+
+def room_for(names: Sequence[str]) -> tuple[float, float]:
+    """Return about how many inches a column of names is wide and high."""
+    return 0.1 + 0.065 * max(len(str(name)) for name in names), 0.165 * max(len(names), 8)
+
+
+def name_rows(ax: Axes, names: Sequence[str]) -> None:
+    """Name the rows at y = 0, 1, ..., from the top down."""
+    ax.set_yticks(np.arange(len(names)), names, **LITERAL)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
