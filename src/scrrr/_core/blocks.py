@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .compiled import kernel
-from .matrix import Block
+from .matrix import BLOCK_ENTRIES, Block, dense
 
 
 def as_floats(block: Block, *, filled: bool) -> Block:
@@ -38,26 +38,28 @@ def cross(
 
 def pick(shift: np.ndarray, genes: np.ndarray, block: Block, weights: np.ndarray) -> Block:
     """Return some genes of the cells that have weight, as a new float64 block."""
-    if not weights.all() and (sparse.issparse(block) or 2 * np.count_nonzero(weights) < len(weights)):
-        return pick(shift, genes, block[np.flatnonzero(weights)], np.ones(1))
+    cells = np.flatnonzero(weights)
     if sparse.issparse(block):
-        return block[:, genes].astype(np.float64)
+        slots = np.full(block.shape[1], -1, dtype=np.int32)
+        slots[genes] = np.arange(len(genes))
+        parts = _sparse_pick(block.indptr, block.indices, block.data, cells, slots)
+        return sparse.csr_array(parts, shape=(len(cells), len(genes)))
+    if 2 * len(cells) < len(weights):
+        return block[cells].take(genes, axis=1) - shift[genes]
     chosen = block.take(genes, axis=1)
-    return (chosen if weights.all() else chosen[weights != 0]) - shift[genes]
+    return (chosen if len(cells) == len(weights) else chosen[cells]) - shift[genes]
 
 
 def gram(shift: np.ndarray, genes: np.ndarray, block: Block, weights: np.ndarray) -> tuple[np.ndarray]:
     """Return Xᵀ diag(w) X among some genes."""
-    X, root = pick(shift, genes, block, weights), np.sqrt(weights[weights != 0])
-    if sparse.issparse(X) and X.nnz * 25 < X.shape[0] * X.shape[1]:
-        X.data *= np.repeat(root, np.diff(X.indptr))
-        return ((X.T @ X).toarray(order="C"),)
-    total = None
-    for start in range(0, max(len(root), 1), step := 2**22 // len(genes) + 1):
-        part = X[start : start + step].toarray() if sparse.issparse(X) else X[start : start + step]
-        part *= root[start : start + step, None]
-        total = part.T @ part if total is None else total + part.T @ part
-    return (total,)  # type: ignore[return-value]
+    X, weights = pick(shift, genes, block, weights), weights[weights != 0]
+    if sparse.issparse(X) and (
+        X.nnz * 6 < X.shape[0] * X.shape[1] or X.shape[0] * X.shape[1] > BLOCK_ENTRIES
+    ):
+        return (_sparse_gram(X.indptr, X.indices, X.data, weights, len(genes)),)
+    X = dense(X)
+    X *= np.sqrt(weights)[:, None]
+    return (X.T @ X,)
 
 
 def gram_times(
@@ -71,7 +73,7 @@ def gram_times(
 
 def gram_rows(genes: np.ndarray, block: Block) -> tuple[np.ndarray]:
     """Return X[:, genes]ᵀ X for a sparse block."""
-    chosen = block[:, genes].tocsc()
+    chosen = pick(np.zeros(0), genes, block, np.ones(block.shape[0])).tocsc()
     out = np.zeros((len(genes), block.shape[1]))
     _sparse_rows(block.indptr, block.indices, block.data, chosen.indptr, chosen.indices, chosen.data, out)
     return (out,)
@@ -126,6 +128,39 @@ def _sparse_cross(
             for c in range(D.shape[1]):
                 out[gene, c] += value * D[np.uint64(i), c]
     return squares, out
+
+
+@kernel
+def _sparse_pick(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, cells: np.ndarray, slots: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    room = 1
+    for i in cells:
+        room += indptr[i + 1] - indptr[i]
+    entries, starts, count = np.empty(room, np.uint32), np.zeros(len(cells) + 1, np.int64), 0
+    for row, i in enumerate(cells):
+        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            entries[np.uint64(count)] = entry
+            count += slots[np.uint64(indices[entry])] >= 0
+        starts[row + 1] = count
+    values, columns = np.empty(count), np.empty(count, np.int64)
+    for kept in range(count):
+        values[kept], columns[kept] = data[entries[kept]], slots[indices[entries[kept]]]
+    return values, columns, starts
+
+
+@kernel
+def _sparse_gram(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, weights: np.ndarray, size: int
+) -> np.ndarray:
+    out = np.zeros((size, size))
+    for i in range(len(weights)):
+        start, stop = np.uint64(indptr[i]), np.uint64(indptr[i + 1])
+        for a in range(start, stop):
+            row, value = np.uint64(indices[a]), weights[i] * data[a]
+            for b in range(start, stop):
+                out[row, np.uint64(indices[b])] += value * data[b]
+    return out
 
 
 @kernel

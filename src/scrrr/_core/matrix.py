@@ -143,6 +143,7 @@ def _read(source: Any, span: slice) -> Block:
         source.indices[entries],
         indptr - indptr[0],
     )
+    block.has_canonical_format = source.has_canonical_format  # which SciPy works out only once
     return block
 
 

@@ -156,13 +156,13 @@ class Moments:
         X, held_out = self.problem.X, 1 - self.weights
         if not len(genes):
             return np.zeros((0, 0))
-        if self._kept is None:
+        if self._totals is None or self._totals.gram is None:
             G = X.gram(self.weights, genes)
         elif held_out.any():
             G = X.gram(held_out, genes)
-            np.subtract(self._kept.among(X, genes), G, out=G)
+            np.subtract(self._totals.among(genes), G, out=G)
         else:
-            G = self._kept.among(X, genes).copy()
+            G = self._totals.among(genes).copy()
         _standardise_gram(
             G, 1 / self.n, self.x.effect.take(genes, 1), self._ZX.take(genes, 1), self._factor[genes]
         )

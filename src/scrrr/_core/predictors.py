@@ -1,7 +1,7 @@
 """X as the solver needs it: weighted sums over cells."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from . import blocks
+from .compiled import square
 from .matrix import BLOCK_ENTRIES, Block, Matrix, dense, in_memory
 
 
@@ -88,7 +89,7 @@ class Totals:
     squares: np.ndarray
     cross: np.ndarray
     gram: np.ndarray | None = None
-    rows: dict[int, np.ndarray] | None = field(default=None)
+    rows: dict[int, np.ndarray] | None = None
 
     FEW_GENES = 1500
 
@@ -100,12 +101,11 @@ class Totals:
         elif not X.filled and not X.small:
             self.rows = {} if self.rows is None else self.rows
 
-    def among(self, X: Predictors, genes: np.ndarray) -> np.ndarray:
-        """Return XᵀX among some genes. Never write to it."""
-        if self.gram is None:
-            return np.array([row[genes] for row in self._rows(X, genes)])
+    def among(self, genes: np.ndarray) -> np.ndarray:
+        """Return part of the kept XᵀX. Never write to it."""
+        assert self.gram is not None
         everything = np.array_equal(genes, np.arange(len(self.gram)))
-        return self.gram if everything else self.gram.take(genes, axis=0).take(genes, axis=1)
+        return self.gram if everything else square(self.gram, genes)
 
     def times(self, X: Predictors, genes: np.ndarray, B: np.ndarray) -> np.ndarray:
         """Return B X[:, genes]ᵀ X."""

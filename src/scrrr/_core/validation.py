@@ -53,11 +53,13 @@ def cross_validate(
     problem, totals = whole.problem, whole.sums
     totals.keep_gram(problem.X)
     sample = partial(_sample, whole.y.scale, totals, select)
-    # Where rows of XᵀX are kept, the fit to all cells goes first and gathers most of those that folds need.
-    ahead = penalties is None or totals.rows is not None
-    pool = sample(problem, np.ones(len(problem.Y))) if ahead else None
+    pool = sample(problem, np.ones(len(problem.Y))) if penalties is None or totals.rows is not None else None
     grids = [(model, model.grid(pool) if penalties is None and pool else penalties) for model in models]
-    paths = [] if pool is None or totals.rows is None else _paths(grids, pool)
+    paths = []
+    if pool is not None and totals.rows is not None:
+        # Passes are dear, so the fit to all cells goes first. It gathers most of the rows of XᵀX that the
+        # folds need, and its pool saves them a round. Each still checks its solutions against all genes.
+        paths, sample = _paths(grids, pool), partial(sample, genes=pool.genes)
     del pool
     jobs = [*splits] if paths else [None, *splits]
     results = resample(partial(_run, sample, grids), problem, jobs, n_jobs, "Cross-validation")
@@ -67,16 +69,18 @@ def cross_validate(
 
 
 def _sample(
-    y_scale: np.ndarray, totals: Totals, select: Selector | None, problem: Problem, weights: np.ndarray
+    y_scale: np.ndarray,
+    totals: Totals,
+    select: Selector | None,
+    problem: Problem,
+    weights: np.ndarray,
+    genes: np.ndarray | None = None,
 ) -> Pool:
     shared, candidates = totals if weights.max() == 1 else None, select(weights) if select else None
     moments = Moments(problem, weights, y_scale=y_scale, totals=shared, candidates=candidates)
-    p = problem.X.matrix.shape[1]
-    if (
-        totals.gram is not None and problem.missing is None
-    ):  # all of G is cheaper here than checks on other genes
-        return Pool(moments, np.arange(p))
-    pool = Pool(moments)
+    if totals.gram is not None and problem.missing is None:
+        genes = np.arange(len(totals.gram))  # all of G is cheaper here than checks on other genes
+    pool = Pool(moments, genes)
     pool.reserve(128)
     return pool
 

@@ -125,7 +125,7 @@ def _full_length(side: Side, columns: np.ndarray, loadings: np.ndarray) -> np.nd
 
 def recover_fit(mdata: MuData, key: str) -> tuple[Mapping[str, Any], Paired, Fit]:
     """Return a stored fit's entry, and its data and `Fit` computed afresh. Refuse it if the data has changed."""
-    result = stored(mdata, key, "tl.sparse_rrr")
+    result = stored(mdata, key, "sparse_cca" if key == "scca" else "sparse_rrr")
     params, stale = result["params"], f"The fit {key!r} is stale"
     x, y = modality(mdata, params["x"]), modality(mdata, params["y"])
     masks = {}

@@ -13,8 +13,9 @@ from .._core.selection import select_by_dropout
 from .._core.validation import Selector
 from .fits import names_array
 from .keys import COUNTS, RECIPE
+from .numbers import real_number, whole_number
 from .paired import DEFAULTS, DataArguments, Paired, Side
-from .settings import checked_cca, checked_rrr, real_number, whole_number
+from .settings import checked_cca, checked_rrr
 
 
 def checked_grid(

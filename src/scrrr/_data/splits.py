@@ -10,15 +10,15 @@ from mudata import MuData
 from .._core.messages import listing
 from .._core.sampling import Split, k_fold
 from .access import obs_column
+from .numbers import whole_number
 from .paired import Paired
-from .settings import whole_number
 
 RNG: TypeAlias = int | np.random.Generator | None
 Groups: TypeAlias = str | pd.Series | np.ndarray | None
 
 
 def units_of(mdata: MuData, cells: pd.Index, groups: Groups) -> np.ndarray:
-    """Number each cell's group from 0, or the cell itself. Numbers follow the names, not the cells' order."""
+    """Return each cell's group as a number from 0, or the cell's own. Numbers follow the names, not the cells' order."""
     if groups is None:
         return np.argsort(np.argsort(cells.to_numpy(dtype=str), kind="stable"))
     if isinstance(groups, str):

@@ -1,13 +1,16 @@
 """The last step of every tool: putting finished results into the user's object."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from anndata import AnnData
 from mudata import MuData
 
 from .._core.messages import warn
 from .keys import Keys
+
+Data = TypeVar("Data", AnnData, MuData)
 
 
 @dataclass
@@ -23,12 +26,7 @@ class Changes:
 
     def write(self, mdata: MuData, *, copy: bool) -> MuData | None:
         """Write into `mdata` and return `None`, or into a copy and return that."""
-        if copy:
-            mdata = mdata.copy()
-        elif mdata.is_view and not mdata.isbacked:
-            # A view shares `uns` with its parent, which must not receive results that are not its own.
-            warn("Received a view of a MuData. It becomes a copy, which holds the results.")
-            mdata._init_as_actual(mdata.copy())
+        mdata = destination(mdata, copy=copy)
         if self.replaces is not None:
             _remove(mdata, self.replaces)
         for slot in ("var", "varm", "obsm"):
@@ -38,12 +36,24 @@ class Changes:
         return mdata if copy else None
 
 
-def check_writable(mdata: MuData, *, copy: bool) -> None:
+def check_writable(data: AnnData | MuData, *, copy: bool) -> None:
     """Refuse, before any work is done, an object that could not take the results."""
-    if isinstance(mdata, MuData) and mdata.isbacked and (copy or mdata.is_view):
+    if isinstance(data, AnnData | MuData) and data.isbacked and (copy or data.is_view):
         raise ValueError(
-            "A backed MuData cannot be copied. Pass the whole object with `copy=False`, and use the masks."
+            "Backed data cannot be copied. Pass the whole object with `copy=False`, and use the masks."
         )
+
+
+def destination(data: Data, *, copy: bool) -> Data:
+    """Return the object to write to: a copy, or `data` itself once it is no longer a view of something else."""
+    if copy:
+        return data.copy()
+    if data.is_view:  # it shares `uns` and `X` with its parent, which must not receive its results
+        warn("Received a view. It becomes a copy, which holds the results.")
+    for part in [data] if data.is_view or isinstance(data, AnnData) else data.mod.values():
+        if part.is_view and not part.isbacked:
+            part._init_as_actual(part.copy())
+    return data
 
 
 def _remove(mdata: MuData, keys: Keys) -> None:

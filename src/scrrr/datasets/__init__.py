@@ -1,1 +1,5 @@
 """Simulated and published Patch-seq data."""
+
+from ._simulate import simulate_patchseq
+
+__all__ = ["simulate_patchseq"]

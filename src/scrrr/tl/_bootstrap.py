@@ -5,7 +5,8 @@ from .._core import bootstrap as core
 from .._core.messages import warn
 from .._data.fits import recover_fit, table
 from .._data.keys import FORMAT_VERSION, Keys
-from .._data.settings import stored_model, whole_number
+from .._data.numbers import whole_number
+from .._data.settings import stored_model
 from .._data.splits import RNG, Groups, sampling_params, units_of
 from .._data.writing import Changes, check_writable
 

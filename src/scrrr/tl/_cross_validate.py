@@ -12,8 +12,8 @@ from .._core.sampling import inner_splits
 from .._data.fits import names_array
 from .._data.grid import checked_grid, data_choice, gene_selector
 from .._data.keys import FORMAT_VERSION, Keys
+from .._data.numbers import whole_number
 from .._data.paired import DataArguments, pair_up
-from .._data.settings import whole_number
 from .._data.splits import RNG, Groups, given_splits, repeated_k_fold, sampling_params, units_of
 from .._data.validation import Report
 from .._data.writing import Changes, check_writable

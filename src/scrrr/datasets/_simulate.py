@@ -1,0 +1,97 @@
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from mudata import MuData
+from scipy import sparse
+
+_TYPES = {  # where each cell type lies in the two latent factors
+    "fast-spiking": (1.5, 0.3),
+    "adapting": (0.3, -1.2),
+    "irregular": (-0.4, 1.3),
+    "pyramidal": (-1.3, -0.4),
+}
+_FEATURES = {  # mean, standard deviation, and loadings on the two factors
+    "AP width (ms)": (1.1, 0.25, -0.85, 0.15),
+    "AP amplitude (mV)": (68.0, 9.0, -0.6, -0.4),
+    "AP threshold (mV)": (-41.0, 4.0, 0.3, 0.45),
+    "AHP (mV)": (-14.0, 4.0, -0.65, 0.4),
+    "Max firing rate (Hz)": (90.0, 24.0, 0.85, -0.1),
+    "Upstroke/downstroke": (2.7, 0.55, -0.75, -0.25),
+    "Input resistance (MΩ)": (230.0, 55.0, -0.2, 0.8),
+    "Membrane τ (ms)": (16.0, 4.0, -0.55, 0.55),
+    "Rheobase (pA)": (110.0, 28.0, 0.5, -0.6),
+    "Sag ratio": (1.15, 0.05, 0.05, -0.7),
+    "ISI adaptation": (1.5, 0.3, -0.35, -0.65),
+    "Resting potential (mV)": (-65.0, 5.0, 0.25, 0.1),
+}
+_N_TRUE = 20
+
+
+def simulate_patchseq(
+    n_cells: int = 300, n_genes: int = 2000, *, rng: int | np.random.Generator | None = 0
+) -> MuData:
+    """Simulate a Patch-seq experiment. No value in it comes from a real cell.
+
+    Two latent factors, which differ between four cell types and vary within each, drive 20 genes and the
+    electrophysiology. The other genes follow sequencing depth and programmes that have nothing to do with
+    physiology. Counts are reads: over-dispersed numbers of molecules, some lost altogether, each amplified.
+
+    Parameters
+    ----------
+    n_cells
+        The number of cells.
+    n_genes
+        The number of genes, at least 20.
+    rng
+        The seed.
+
+    Returns
+    -------
+    `"rna"` has read counts, `obs["cell_type"]`, `obs["mouse"]`, and `var["true_gene"]`, which marks the 20 genes.
+    `"ephys"` has 12 features. `uns["simulated"]` is true.
+
+    Examples
+    --------
+    >>> import scrrr as sr
+    >>> mdata = sr.datasets.simulate_patchseq()
+    >>> mdata["rna"].shape, mdata["ephys"].shape
+    ((300, 2000), (300, 12))
+    """
+    if n_cells < 1 or n_genes < _N_TRUE:
+        raise ValueError(
+            f"The simulation needs at least 1 cell and {_N_TRUE} genes, not {n_cells} and {n_genes}."
+        )
+    generator = np.random.default_rng(rng)
+    types = generator.integers(len(_TYPES), size=n_cells)
+    factors = (np.array(list(_TYPES.values()))[types] + generator.normal(0, 0.45, (n_cells, 2))) / 1.08
+    true = np.isin(np.arange(n_genes), generator.choice(n_genes, _N_TRUE, replace=False))
+
+    mean, sd, *loadings = np.array(list(_FEATURES.values())).T
+    noise = generator.normal(size=(n_cells, len(mean))) * np.sqrt(1 - np.square(loadings).sum(axis=0))
+    cells = pd.Index([f"sim_cell_{i}" for i in range(n_cells)])
+    ephys = AnnData(
+        mean + sd * (factors @ loadings + noise),
+        pd.DataFrame(index=cells),
+        pd.DataFrame(index=list(_FEATURES)),
+    )
+    obs = {
+        "cell_type": pd.Categorical.from_codes(types, list(_TYPES)),
+        "mouse": pd.Categorical([f"sim_mouse_{i:02}" for i in generator.integers(15, size=n_cells)]),
+    }
+    var = pd.DataFrame({"true_gene": true}, index=[f"Sim{i}" for i in range(n_genes)])
+    rna = AnnData(_reads(factors, true, generator), pd.DataFrame(obs, index=cells), var)
+    return MuData({"rna": rna, "ephys": ephys}, uns={"simulated": True})
+
+
+def _reads(factors: np.ndarray, true: np.ndarray, generator: np.random.Generator) -> sparse.csr_matrix:
+    n, p = len(factors), len(true)
+    angles = np.linspace(0, 2 * np.pi, _N_TRUE, endpoint=False) + generator.normal(0, 0.1, _N_TRUE)
+    programmes = generator.normal(0, 0.7, (5, p)) * (generator.random((5, p)) < 0.1)
+    level = generator.normal(0, 1.2, p) + generator.normal(size=(n, 5)) @ programmes
+    level[:, true] = generator.normal(1.5, 0.3, _N_TRUE) + 1.6 * factors @ [np.cos(angles), np.sin(angles)]
+    expected = np.exp(level + generator.normal(0, 0.35, (n, 1)))
+    molecules = generator.poisson(generator.gamma(2, expected / 2))
+    molecules *= generator.random((n, p)) > 0.6 / (1 + expected)
+    reads = sparse.csr_matrix(molecules, dtype=np.int32)
+    reads.data = np.ceil(generator.gamma(reads.data, 60)).astype(np.int32)
+    return reads
