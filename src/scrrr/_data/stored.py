@@ -120,9 +120,10 @@ class StoredFit:
         """Return the bootstrap's rows for the variables of one side, in that side's order."""
         table = self.bootstrap()["genes" if side is self.x else "responses"]
         table = table[table["selected"].to_numpy(dtype=bool)] if side is self.x else table
-        if table.index.tolist() != side.table.index.tolist():
+        theirs, ours = (np.argsort(t.index.to_numpy(dtype=str), kind="stable") for t in (table, side.table))
+        if table.index[theirs].tolist() != side.table.index[ours].tolist():
             raise ValueError(f"The bootstrap of {self.keys.fit!r} is stale. Run `tl.bootstrap` again.")
-        return table
+        return table.iloc[theirs[np.argsort(ours)]]
 
     def bootstrap(self) -> Mapping[str, Any]:
         """Return the result of `tl.bootstrap` for this fit."""

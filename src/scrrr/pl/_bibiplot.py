@@ -49,8 +49,8 @@ def bibiplot(
     components
         Two components, or one, counted from 1.
     genes, responses
-        What to label: a number of the most strongly correlated, or their names. By default all of up to 40
-        variables, and otherwise as many of the strongest as stay legible. The most is 150.
+        What to label: a number of the most strongly correlated, or their names. By default all of up to 50
+        variables, and otherwise the 20 strongest, or fewer if their names are long. The most is 150.
     stability
         Add to each gene the share of replicates of :func:`~scrrr.tl.bootstrap` that select it.
     query

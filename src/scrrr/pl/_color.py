@@ -42,7 +42,7 @@ class Coloring:
     def width(self) -> float:
         """About how many inches the legend or colour bar takes."""
         if not self.labels:
-            return 0.0 if self.scale is None else 0.8
+            return 0.0 if self.scale is None else 0.9
         letter = self._font_size / 72 * 0.6
         column = letter * (max(map(len, self.labels.values())) + 4)
         return 0.15 + max(self._columns * column, 1.15 * letter * len(self.name))
@@ -65,7 +65,7 @@ class Coloring:
         codes, n = codes.to_numpy(), len(xy)
         colors = np.vstack([self.palette, to_rgba_array(FAINT)])
         style: dict[str, Any] = {"s": dot_size(n) if size is None else size, "linewidths": 0}
-        style["alpha"] = (0.85 if n <= _MANY_CELLS else 0.6) * (0.4 if faded else 1)
+        style["alpha"] = (0.8 if n <= _MANY_CELLS and self.scale is None else 0.65) * (0.4 if faded else 1)
         order = np.random.default_rng(0).permutation(n)
         height = codes >= 0 if self.scale is None else codes
         order = order[np.argsort(height[order], kind="stable")]
@@ -145,7 +145,7 @@ def palette(n: int) -> list[Any]:
 
 def dot_size(n_cells: int) -> float:
     """Return the area of a dot, in points², at which this many cells stay legible."""
-    return float(np.clip(900 / max(n_cells, 1) ** 0.62, 0.6, 36))
+    return float(np.clip(780 / max(n_cells, 1) ** 0.62, 0.6, 32))
 
 
 def dot(color: Any, **style: Any) -> Line2D:

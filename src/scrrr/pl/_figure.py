@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
 from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 Drawn: TypeAlias = Figure | Axes | list[Axes] | None
 """What a plot returns."""
@@ -91,7 +92,9 @@ def legend(
 
 def color_bar(ax: Axes, scale: ScalarMappable, label: str) -> None:
     """Add a colour bar with a literal label to the right of the panel, taking no room from it."""
-    inset = ax.inset_axes((1.04, 0.25, 0.03, 0.5))
+    inches_from_edge = ax.figure.dpi_scale_trans + ScaledTranslation(1, 0, ax.transAxes)
+    transform = blended_transform_factory(inches_from_edge, ax.transAxes)
+    inset = ax.inset_axes((0.15, 0.25, 0.12, 0.5), transform=transform)
     bar = inset.figure.colorbar(scale, cax=inset)
     bar.set_label(label, fontsize=FONT_SIZE, **LITERAL)
     inset.tick_params(labelsize=FONT_SIZE - 1, length=2, color=MUTED)

@@ -8,14 +8,21 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.collections import LineCollection
+from matplotlib.patheffects import withStroke
 
 from .._core.messages import logger
 from ._figure import FONT_SIZE, INK, LITERAL
 from ._placement import place
 
 _SMALLEST_FONT = 3.0
+_BESIDE = 4.0
+"""A label within so many points of its tip needs no leader."""
+
 _PADDING = np.array([2.5, 1.0])
-_MOST_COVERED = 0.2
+_MOST_COVERED = 0.13
+"""The share of the panel that text may take before the font shrinks."""
+
+_SOLID = {"dash_offset": 0, "dash_list": None}
 
 
 class Labels(Artist):
@@ -50,7 +57,10 @@ class Labels(Artist):
             ax.text(x, y, name, in_layout=False, **style, **LITERAL)
             for name, (x, y) in zip(names, lines[:, 1], strict=True)
         ]
-        self.leaders = LineCollection([], colors=INK, linewidths=0.55, linestyles=(0, (1, 1.6)), zorder=3.6)
+        self.leaders = LineCollection([], colors=INK, linewidths=0.65, linestyles=(0, (1, 1.5)), zorder=3.6)
+        self.leaders.set_path_effects(
+            [withStroke(linewidth=1.5, foreground="white", alpha=0.6, dashes=_SOLID)]
+        )
         ax.add_collection(self.leaders, autolim=False)
         self.set_in_layout(False)
         ax.add_artist(self)
@@ -87,4 +97,5 @@ class Labels(Artist):
         to_data = to_panel.inverted().transform
         for text, centre in zip(texts, to_data(found.centres / panel), strict=True):
             text.set(position=centre, fontsize=zoom * FONT_SIZE)
-        self.leaders.set_segments(list(np.stack([self._lines[in_view, 1], to_data(found.joints / panel)], 1)))
+        leaders = np.stack([self._lines[in_view, 1], to_data(found.joints / panel)], axis=1)
+        self.leaders.set_segments(list(leaders[np.linalg.norm(found.joints - lines[:, 1], axis=1) > _BESIDE]))

@@ -21,8 +21,14 @@ from ._labels import Labels
 RADIUS = 3.0
 """The length of a correlation of 1, in standard deviations of the scores."""
 
-_ALWAYS_LABELLED, _LETTERS, _MOST_LINES = 40, 400, 100
-_SIDE = 4.9
+_ALWAYS_LABELLED = 50
+_STRONGEST, _LETTERS = 20, 330
+"""Of more variables than that, so many are labelled, unless their names have more letters in all."""
+
+_MOST_LINES = 100
+"""Of more variables than this, only the labelled ones get a line."""
+
+_CIRCLE_INCHES, _VIEW_INCHES, _LETTER_INCHES = 3.8, 5.4, 0.068
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +48,18 @@ class Panel:
     query: np.ndarray | None = None
     query_colors: Any = "white"
 
+    @property
+    def all_scores(self) -> np.ndarray:
+        """The scores of the cells and of the query."""
+        return self.scores if self.query is None else np.vstack([self.scores, self.query])
+
+    @property
+    def labels(self) -> list[str]:
+        """The text for each labelled variable."""
+        if self.stability is None:
+            return [str(name) for name in self.names[self.labelled]]
+        return [f"{self.names[i]} {self.stability[i]:.0%}" for i in self.labelled]
+
 
 def side_panel(side: Side, columns: list[int], chosen: Chosen) -> Panel:
     """Lay out one side of a stored fit."""
@@ -57,7 +75,7 @@ def to_label(names: pd.Index, corr: np.ndarray, chosen: Chosen) -> np.ndarray:
     """Pick variables by the length of their lines. By default, long names leave room for fewer."""
     strength, default = np.linalg.norm(corr, axis=1), len(names)
     if default > _ALWAYS_LABELLED:
-        letters = np.cumsum([len(str(name)) + 3 for name in names[pick(names, strength, None, default)]])
+        letters = np.cumsum([len(str(name)) + 3 for name in names[pick(names, strength, None, _STRONGEST)]])
         default = max((letters <= _LETTERS).sum(), 5)
     return pick(names, strength, chosen, default, least=0)
 
@@ -66,31 +84,50 @@ def draw_panels(
     shown: Sequence[Panel], coloring: Coloring, size: float | None, ax: Axes | Iterable[Axes] | None
 ) -> list[Axes]:
     """Draw biplots side by side, at one scale and with one legend."""
-    rows = max(len(panel.labelled) if panel.corr.shape[1] == 1 else 0 for panel in shown)
-    height = max(_SIDE + 0.25, 2.2 + 0.14 * rows)
-    axes = panels(ax, len(shown), size=(_SIDE, height), margin=coloring.width)
-    points = [xy for panel in shown for xy in (panel.scores, panel.query) if xy is not None]
-    # Far outliers widen the view. The circle then grows too, so that the lines stay readable.
-    radius = max(RADIUS, 0.25 * max(np.ptp(_extent([xy], 0), axis=0).max() for xy in points))
-    boxes = [_extent([panel.scores, panel.query, panel.corr * radius * 1.2], 1.2 * radius) for panel in shown]
-    half = 0.52 * max(np.ptp(box, axis=0).max() for box in boxes)
-    for one, panel, box in zip(axes, shown, boxes, strict=True):
+    # Far outliers widen the view. The scale then shrinks, and beyond a point the circle grows to make up.
+    span = max(np.ptp(_extent(panel.all_scores, RADIUS), axis=1).max() for panel in shown)
+    radius = max(RADIUS, 0.26 * span)
+    inches = min(_CIRCLE_INCHES / (2 * radius), _VIEW_INCHES / span)
+    views = np.array([_view(panel, radius, inches) for panel in shown])
+    spans = np.ptp(views[:, 0], axis=1)
+    if flat := views.shape[1] == 1:
+        rows = max(len(panel.labelled) for panel in shown)
+        widths, height = np.full(len(shown), 4.6), max(4.0, 2.2 + 0.15 * rows)
+    else:
+        views[:, 1] = views[:, 1].min(), views[:, 1].max()
+        widths, height = inches * spans, inches * np.ptp(views[0, 1])
+    axes = panels(ax, len(shown), size=(widths.mean() + 0.35, height + 0.6), margin=coloring.width)
+    if ax is None:
+        grid: Any = axes[0].get_gridspec()
+        grid.set_width_ratios(widths)
+    for one, panel, view in zip(axes, shown, views, strict=True):
         _frame(one, panel)
-        limits = box.mean(axis=0)[:, None] + [-half, half]
-        one.set_xlim(*limits[0])
-        if len(limits) == 2:
-            one.set(ylim=limits[1], aspect="equal")
-            _plane(one, panel, coloring, size, radius)
-        else:
+        one.set_xlim(*view[0])
+        if flat:
             _strip(one, panel, coloring, size, radius, rows)
+        else:
+            one.set(ylim=view[1], aspect="equal")
+            _plane(one, panel, coloring, size, radius)
     coloring.add_key(axes[-1])
     return axes
 
 
-def _extent(arrays: Sequence[np.ndarray | None], least: float) -> np.ndarray:
-    """Return the lowest and the highest value in each column, reaching at least `least` from zero."""
-    values = np.vstack([array for array in arrays if array is not None])
-    return np.array([np.nanmin(values, axis=0, initial=-least), np.nanmax(values, axis=0, initial=least)])
+def _view(panel: Panel, radius: float, inches: float) -> np.ndarray:
+    """Return each axis's limits: around the cells, the circle, the lines and the room that labels need."""
+    points = [panel.all_scores, radius * panel.corr]
+    if panel.corr.shape[1] == 2:
+        tips = panel.corr[panel.labelled]
+        letters = np.array([min(len(name), 30) + 4 for name in panel.labels])
+        room = np.column_stack([letters * _LETTER_INCHES, np.full(len(tips), 0.35)]) / inches
+        points.append(radius * tips + np.clip(3 * tips, -1, 1) * room)
+    return _extent(np.vstack(points), radius) + (
+        0.06 if panel.corr.shape[1] == 2 else 0.15
+    ) * radius * np.array([-1, 1])
+
+
+def _extent(points: np.ndarray, least: float) -> np.ndarray:
+    """Return each column's lowest and highest value, reaching at least `least` from zero."""
+    return np.array([(np.nanmin(x, initial=-least), np.nanmax(x, initial=least)) for x in points.T])
 
 
 def _frame(ax: Axes, panel: Panel) -> None:
@@ -112,7 +149,8 @@ def _plane(ax: Axes, panel: Panel, coloring: Coloring, size: float | None, radiu
     if len(panel.labelled) < len(lines) <= _MOST_LINES:
         rest = np.delete(lines, panel.labelled, axis=0)
         ax.add_collection(LineCollection(list(rest), colors=INK, alpha=0.16, linewidths=0.5, zorder=2))
-    Labels(ax, _lines(ax, panel, lines[panel.labelled]), lines[panel.labelled], panel.scores)
+    _lines(ax, panel, lines[panel.labelled])
+    Labels(ax, panel.labels, lines[panel.labelled], panel.scores)
 
 
 def _strip(ax: Axes, panel: Panel, coloring: Coloring, size: float | None, radius: float, rows: int) -> None:
@@ -129,8 +167,9 @@ def _strip(ax: Axes, panel: Panel, coloring: Coloring, size: float | None, radiu
     lines = np.zeros((len(corr), 2, 2))
     lines[:, 1, 0] = radius * corr
     lines[:, :, 1] = split - step * (1 + np.argsort(np.argsort(-corr, kind="stable")))[:, None]
+    _lines(ax, panel, lines)
     # Each name stands across the zero line from its own line, where there is always room.
-    Labels(ax, _lines(ax, panel, lines), lines[:, ::-1], np.empty((0, 2)), row_height=step)
+    Labels(ax, panel.labels, lines[:, ::-1], np.empty((0, 2)), row_height=step)
 
 
 def _swarm(x: np.ndarray, bottom: float) -> np.ndarray:
@@ -150,7 +189,12 @@ def _cells(
     if query is None:
         return
     area = 0.8 * dot_size(len(query)) if size is None else size
-    style: dict[str, Any] = {"marker": "D", "edgecolors": INK, "linewidths": min(0.5, area / 15)}
+    style: dict[str, Any] = {
+        "label": "query",
+        "marker": "D",
+        "edgecolors": INK,
+        "linewidths": min(0.5, area / 15),
+    }
     ax.scatter(query[:, 0], query[:, 1], area, panel.query_colors, rasterized=len(query) > 10_000, **style)
     handle = dot("white", marker="D", ms=4.5, mew=0.6, mec=INK)
     corner: dict[str, Any] = {
@@ -162,14 +206,10 @@ def _cells(
     legend(ax, [handle], [f"query (n = {len(query):,})"], fontsize=FONT_SIZE - 1, **corner)
 
 
-def _lines(ax: Axes, panel: Panel, lines: np.ndarray) -> list[str]:
-    """Draw the labelled variables' lines, paler where they are unstable, and return their labels."""
-    names = [str(name) for name in panel.names[panel.labelled]]
-    colors = np.tile(to_rgba_array(INK, alpha=0.75), (len(lines), 1))
+def _lines(ax: Axes, panel: Panel, lines: np.ndarray) -> None:
+    """Draw the labelled variables' lines, paler where they are unstable."""
+    colors = np.tile(to_rgba_array(INK, alpha=0.7), (len(lines), 1))
     if panel.stability is not None:
-        stability = panel.stability[panel.labelled]
-        names = [f"{name} {value:.0%}" for name, value in zip(names, stability, strict=True)]
-        colors[:, 3] = 0.12 + 0.78 * stability**2
-    ax.add_collection(LineCollection(list(lines), colors=colors, linewidths=0.75, zorder=3), autolim=False)
-    ax.scatter(lines[:, 1, 0], lines[:, 1, 1], s=11, c=INK, edgecolors="white", linewidths=0.45, zorder=4)
-    return names
+        colors[:, 3] = 0.12 + 0.78 * panel.stability[panel.labelled] ** 2
+    ax.add_collection(LineCollection(list(lines), colors=colors, linewidths=0.7, zorder=3), autolim=False)
+    ax.scatter(lines[:, 1, 0], lines[:, 1, 1], s=13, c=INK, edgecolors="white", linewidths=0.45, zorder=4)

@@ -13,7 +13,8 @@ _TURNS = np.radians(np.arange(-168.75, 181, 11.25))
 _REACHES = np.array([3.5, 7, 11, 16, 22, 29, 37, 46, 57, 70, 86, 105, 130, 160, 200])
 _SHORTLIST = 48
 _OVERLAP, _THROUGH_TEXT, _CROSSING = 1e6, 150.0, 45.0
-_COVERED_TIP, _COVERED_LINE, _COVERED_CELLS = 300.0, 1.5, 45.0
+_MISLEADING = 25.0
+_COVERED_TIP, _COVERED_LINE, _COVERED_CELLS = 300.0, 1.5, 70.0
 _REPAIRS = 60
 
 
@@ -70,6 +71,7 @@ class _Search:
         price = (
             reach * (1 + 0.35 * np.abs(turn)) + 5 * np.abs(turn) + _covered(lines, cells, panel, low, high)
         )
+        price += _MISLEADING * _misleading(self.tips, heading, centres, halves)
         price += 4 * _OVERLAP * ((low < 0) | (high > panel)).any(axis=2)
         order = np.arange(len(lines))[:, None], np.argsort(price, axis=1, kind="stable")
         self.price, self.centres, self.joints = price[order], centres[order], joints[order]
@@ -122,6 +124,18 @@ def _covered(
     x0, y0 = np.moveaxis(np.clip(low - 1, 0, shape).astype(int), 2, 0)
     x1, y1 = np.moveaxis(np.clip(high + 2, 0, shape).astype(int), 2, 0)
     return table[x1, y1] - table[x0, y1] - table[x1, y0] + table[x0, y0]
+
+
+def _misleading(tips: np.ndarray, heading: np.ndarray, centres: np.ndarray, halves: np.ndarray) -> np.ndarray:
+    """Tell the spots that seem to belong to another tip: it touches the leader, or a label that has none."""
+    n = len(_TURNS)
+    offset, ray = (tips - tips[:, None]).T[:, :, :, None], heading[:, :n].transpose(2, 0, 1)[:, None]
+    along = (offset * ray).sum(axis=0)
+    first = np.where((along > 2) & (np.abs(_cross(ray, offset)) < 3), along, np.inf).min(axis=0)
+    touched = _REACHES[:, None] + 2 > first[:, None]
+    beside = (np.abs(tips[:, None, None] - centres[:, :n]) < halves[:, None] + 4.5).all(axis=3)
+    touched[:, 0] |= (beside & ~np.eye(len(tips), dtype=bool)[:, :, None]).any(axis=0)
+    return touched.reshape(len(tips), -1)
 
 
 def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -76,7 +76,7 @@ def prediction(
         coloring.scatter(one, xy, cells[known[:, j]], dot_size(len(xy)) / 2.5 if size is None else size)
         one.axline(2 * (xy.mean() if len(xy) else 0.0,), slope=1, color=MUTED, lw=0.8, zorder=0.5)
         x, y = "Predicted" if i >= len(axes) - columns else "", "" if i % columns else "Observed"
-        dress(one, title=f"{fill(str(names[j]), 26)}\nR² = {r2[j]:.2f}".replace("= -", "= −"), x=x, y=y)
+        dress(one, title=f"{fill(str(names[j]), 26)}\n" + f"R² = {r2[j]:z.2f}".replace("-", "−"), x=x, y=y)
         one.title.set_fontsize(FONT_SIZE)
         one.locator_params(nbins=4)
     coloring.add_key(axes[-1] if ax is not None or len(axes) == columns else _beside(axes[0], coloring.width))
@@ -91,8 +91,8 @@ def _r2(observed: np.ndarray, predicted: np.ndarray) -> float:
 def _beside(ax: Axes, width: float) -> Axes:
     """Keep `width` inches on the right of a grid free, and return hidden axes that end there."""
     figure: Any = ax.figure
-    inches = figure.get_figwidth()
-    figure.get_layout_engine().set(rect=(0, 0, 1 - width / inches, 1))
-    hidden = figure.add_axes((1 - (width + 4) / inches, 0.15, 4 / inches, 0.7), navigate=False, zorder=-1)
+    edge = 1 - width / figure.get_figwidth()
+    figure.get_layout_engine().set(rect=(0, 0, edge, 1))
+    hidden = figure.add_axes((edge - 0.001, 0.15, 0.001, 0.7))
     hidden.set_axis_off()
     return hidden
