@@ -127,7 +127,8 @@ def _correlations(X: Matrix, scores: np.ndarray) -> np.ndarray:
     """Correlate each column with the scores in one pass, in the cells where it is observed."""
     head = X.head()
     # Summing about one of a column's own values keeps a large mean from cancelling the variance.
-    shift = 0.0 if sparse.issparse(head) else np.nan_to_num(np.fmax.reduce(dense(head[:100]), axis=0))
+    shift = 0.0 if sparse.issparse(head) else np.fmax.reduce(dense(head[:100]), axis=0)
+    shift = np.where(np.isfinite(shift), shift, 0)
     Z, r = np.column_stack([np.ones(len(scores)), scores, scores**2]), scores.shape[1]
     with np.errstate(invalid="ignore"):  # inf is reported by the caller
         xz, xx, unseen = X.sum(partial(_sums, shift, r), Z)
@@ -138,7 +139,7 @@ def _correlations(X: Matrix, scores: np.ndarray) -> np.ndarray:
         return np.divide(xz[:, 1:] - x * z / n, np.sqrt(spread), where=spread != 0, out=np.zeros(z.shape))
 
 
-def _sums(shift: np.ndarray | float, r: int, block: Block, Z: np.ndarray) -> tuple[np.ndarray, ...]:
+def _sums(shift: np.ndarray, r: int, block: Block, Z: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return Xᵀ(1, scores), the columns' sums of squares, and the sums of Z where X is NaN."""
     unseen = np.zeros((block.shape[1], Z.shape[1]))
     if sparse.issparse(block):

@@ -73,8 +73,8 @@ class Coloring:
             ax.scatter(xy[order, 0], xy[order, 1], c=colors[codes[order]], **style)
             return
         # Dots of one colour draw ten times faster. Taking turns keeps any category from burying the rest.
-        turns = 1 if self.scale is not None else max(_LEVELS // len(colors), 1)
-        for turn in np.array_split(order, turns):
+        most_turns = _LEVELS // len(colors) if self.scale is None and len(self.palette) > 1 else 1
+        for turn in np.array_split(order, max(min(most_turns, n // 2000), 1)):
             for code, rows in sorted(pd.Series(turn).groupby(codes[turn]).indices.items()):
                 ax.scatter(*xy[turn[rows]].T, color=colors[code], rasterized=True, **style)
 
@@ -99,7 +99,7 @@ class Coloring:
             color_bar(ax, self.scale, self.name)
         elif self.labels:
             dots = [dot(FAINT if code < 0 else self.palette[code]) for code in self.labels]
-            spacing = {"handletextpad": 0.1, "columnspacing": 0.6, "labelspacing": 0.4}
+            spacing = {"handlelength": 1, "handletextpad": 0.4, "columnspacing": 0.6, "labelspacing": 0.4}
             layout = {"ncols": self._columns, "fontsize": self._font_size} | spacing
             legend(ax, dots, self.labels.values(), self.name, **layout)
 

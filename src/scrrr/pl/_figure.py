@@ -81,6 +81,7 @@ def legend(
 ) -> Legend:
     """Add a legend of literal text, by default to the right of the panel."""
     beside: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "fontsize": FONT_SIZE}
+    beside["handlelength"] = 2  # scanpy's style leaves too little room to tell dashes
     # matplotlib would drop labels that start with an underscore, so they are filled in afterwards.
     box = ax.legend(handles, ["-"] * len(handles), frameon=False, alignment="left", **beside | options)
     for text, label in zip(box.get_texts(), labels, strict=True):
@@ -92,7 +93,8 @@ def legend(
 
 def color_bar(ax: Axes, scale: ScalarMappable, label: str) -> None:
     """Add a colour bar with a literal label to the right of the panel, taking no room from it."""
-    inches_from_edge = ax.figure.dpi_scale_trans + ScaledTranslation(1, 0, ax.transAxes)
+    to_pixels: Any = ax.transAxes
+    inches_from_edge = ax.figure.dpi_scale_trans + ScaledTranslation(1, 0, to_pixels)
     transform = blended_transform_factory(inches_from_edge, ax.transAxes)
     inset = ax.inset_axes((0.15, 0.25, 0.12, 0.5), transform=transform)
     bar = inset.figure.colorbar(scale, cax=inset)
