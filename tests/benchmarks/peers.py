@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import sparse
-from sklearn.linear_model import MultiTaskElasticNet, enet_path
+from sklearn.linear_model import Lasso, MultiTaskElasticNet, enet_path
 
 
 def standardise(A, rows=slice(None)):
@@ -107,3 +107,74 @@ def cross_validate(X, Y, folds, grids, step):
                     (split, rank, l1_ratio, penalty, *r2, objective(Xa, Ya, *naive, penalty, l1_ratio))
                 )
     return rows
+
+
+def path_objectives(X, Y, folds, grids):
+    """The objectives of scrrr's own path fits, which no public result holds, in the order of `cross_validate`."""
+    from scrrr._core import matrix, moments, predictors, rrr, sampling, validation
+
+    problem = moments.Problem(predictors.Predictors.of(matrix.Matrix(X)), Y, np.ones((len(Y), 1)), scale=True)
+    whole, splits = moments.Moments(problem), [sampling.Split(test, train) for train, test in folds]
+    results = {
+        setting: validation.cross_validate(whole, [rrr.RRR(*setting)], np.sort(grid)[::-1], splits, None, 1)
+        for setting, grid in grids.items()
+    }
+    values = []
+    for split, (train, _) in enumerate(folds):
+        Xa, Ya = standardise(X[train]), (Y[train] - Y[train].mean(0)) / Y.std(0)
+        for (_, l1_ratio), result in results.items():
+            for fit in result.folds[split].fits[::2]:
+                values.append(objective(Xa[:, fit.genes], Ya, fit.W.T, fit.V.T, fit.penalty, l1_ratio))
+    return values
+
+
+def _bounded_unit(a, bound):
+    def shrunk(threshold):
+        b = np.sign(a) * np.maximum(np.abs(a) - threshold, 0)
+        return b / np.linalg.norm(b)
+
+    if np.abs(shrunk(0)).sum() <= bound:
+        return shrunk(0)
+    low, high = 0, np.abs(a).max()
+    while high - low > 1e-9 * high:
+        middle = (low + high) / 2
+        low, high = (middle, high) if np.abs(shrunk(middle)).sum() > bound else (low, middle)
+    return shrunk(low)
+
+
+def witten(X, Y, n_comps, penalty, y_penalty=1, tolerance=1e-6):
+    C, pairs = X.T @ Y / len(X), []
+    for v in np.linalg.svd(C, full_matrices=False)[2][:n_comps]:
+        for _ in range(1000):
+            u = _bounded_unit(C @ v, penalty * np.sqrt(C.shape[0]))
+            before, v = v, _bounded_unit(C.T @ u, y_penalty * np.sqrt(C.shape[1]))
+            if np.abs(v - before).max() < tolerance:
+                break
+        C = C - (u @ C @ v) * np.outer(u, v)
+        pairs.append((u, v))
+    return [np.transpose(side) for side in zip(*pairs, strict=True)]
+
+
+def suo(X, Y, n_comps, penalty, tolerance=1e-6):
+    """Warm-started lasso half steps. Extra rows and multipliers keep later components uncorrelated."""
+    n, us, vs = len(X), [], []
+    for _ in range(n_comps):
+        earlier = Y @ np.reshape(vs, (-1, Y.shape[1])).T
+        basis = np.linalg.svd(Y - earlier @ earlier.T @ Y / n, full_matrices=False)[0][
+            :, : Y.shape[1] - len(vs)
+        ]
+        A = np.reshape(us, (-1, X.shape[1])) @ X.T @ X / n
+        design, multipliers = np.asfortranarray(np.vstack([X, np.sqrt(10 * n) * A])), np.zeros(len(A))
+        score = np.sqrt(n) * basis @ np.linalg.svd(X.T @ basis, full_matrices=False)[2][0]
+        lasso = Lasso(penalty * n / len(design), fit_intercept=False, warm_start=True, tol=100 * tolerance)
+        for _ in range(1000):
+            b = lasso.fit(design, np.r_[score, -np.sqrt(n / 10) * multipliers], check_input=False).coef_
+            if not b.any():
+                break
+            multipliers, before, score = multipliers + 10 * A @ b, score, basis @ (basis.T @ (X @ b))
+            score = score / score.std()
+            if max(np.abs(score - before).mean(), np.abs(A @ b).max(initial=0)) < tolerance:
+                break
+        us.append(b / ((X @ b).std() or 1))
+        vs.append(np.linalg.lstsq(Y, score)[0])
+    return np.transpose(us), np.transpose(vs)

@@ -14,7 +14,7 @@ from .glmnet import glmnet_alternation
 from .model import GRID_SIZE, Fit, grid_counts
 from .moments import Moments
 from .pool import Pool, system_among
-from .search import FLOOR, require_reached, search
+from .search import FLOOR, search
 from .solver import Solution, along, from_neighbour, from_scratch, minimise
 
 EXACT, QUICK = 1e-9, 1e-4
@@ -44,8 +44,7 @@ class RRR:
         if self.n_genes is None:
             return self._fit_at(pool, self.penalty)
         pool.system  # noqa: B018  (gathered once, for the search and for the fit that starts afresh)
-        penalty, found = self._search(copy(pool), self.n_genes)
-        require_reached(self.n_genes, len(found.genes), penalty, self.top(moments))
+        penalty, _ = self._search(copy(pool), self.n_genes)
         fit_at = cache(lambda penalty: self._fit_at(copy(pool), penalty))
         # The search was warm-started. A fresh fit nearly always agrees, but it has the last word.
         return fit_at(search(lambda p: len(fit_at(p).genes), self.n_genes, self.top(moments), guess=penalty))

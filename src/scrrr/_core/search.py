@@ -39,15 +39,6 @@ def search(
     return min(counts, key=lambda value: (not counts[value], abs(counts[value] - target), -value))
 
 
-def require_reached(target: int, count: int, penalty: float, top: float) -> None:
-    """Refuse a `target` that even the smallest penalty falls short of."""
-    if count < target and penalty <= FLOOR * top:
-        raise ValueError(
-            f"`n_genes={target}` is more than this model can select from these cells. Pass 1 to {count}. "
-            "A lower `l1_ratio` allows more."
-        )
-
-
 def _next(counts: dict[float, int], target: int, least: float, resolution: float) -> list[float]:
     """Propose a penalty, taking the logarithm of the count for a straight line in that of the penalty."""
     level = {penalty: np.log((count + 1) / (target + 1)) for penalty, count in counts.items()}

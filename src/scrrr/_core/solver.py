@@ -151,19 +151,19 @@ def from_neighbour(V: np.ndarray, system: System, start: Solution, task: Task) -
     selected and the result has strayed from the paper's starting `V`. Then a descent from there competes.
     """
     warm = minimise(system, start, task)
-    if _strayed(V, warm.V) < 0.15 or len(warm.genes) > 16 * (len(V) + 1):
+    if _strayed(V, warm.V, task) < 0.15 or len(warm.genes) > 16 * (len(V) + 1):
         return warm
     rough = task._replace(tolerance=max(task.tolerance, 0.01 * task.l1))
     w_step = minimise(system, Solution(V @ warm.V.T @ warm.W, V, task), rough._replace(move_v=False))
     fresh = minimise(system, w_step, rough)
-    if _strayed(fresh.V, warm.V) < 0.01:
+    if _strayed(fresh.V, warm.V, task) < 0.01:
         return warm
     return min(warm, minimise(system, fresh, task), key=lambda end: system.objective(end.W, end.V, task))
 
 
-def _strayed(V: np.ndarray, other: np.ndarray) -> float:
-    """Return the sum of the squared sines of the angles between two subspaces."""
-    turn = V @ other.T
+def _strayed(V: np.ndarray, other: np.ndarray, task: Task) -> float:
+    """Return the sum of the squared sines of the angles between two subspaces, or between components."""
+    turn = (V @ other.T).diagonal() if task.elementwise else V @ other.T
     return len(V) - np.vdot(turn, turn)
 
 

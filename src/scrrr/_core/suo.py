@@ -13,7 +13,7 @@ import numpy as np
 from .component import Component
 from .descent import MAX_SWEEPS, Task
 from .pool import Pool
-from .search import require_reached, search
+from .search import search
 from .solver import Solution, System, minimise
 
 STIFFNESS = 10.0
@@ -34,7 +34,7 @@ class Suo:
             raise ValueError(
                 "With no more cells than genes, every correlation is 1 at `penalty=0`. Pass a larger one."
             )
-        return self._certified(earlier, lambda solve, top: penalty)[0]
+        return self._certified(earlier, lambda solve, top: penalty)
 
     def select(self, earlier: list[Component], n_genes: int, slack: float) -> Component:
         """Find the next component, with the penalty that gives it `n_genes`."""
@@ -43,18 +43,15 @@ class Suo:
         def choose(solve: Callable[[float], tuple[Solution, np.ndarray]], top: float) -> float:
             return search(lambda penalty: len(solve(penalty)[0].genes), n_genes, top, slack=slack * n_genes)
 
-        component, top = self._certified(earlier, choose)
-        if not slack:
-            require_reached(n_genes, np.count_nonzero(component.u), component.penalty, top)
-        return component
+        return self._certified(earlier, choose)
 
-    def _certified(self, earlier: list[Component], choose: Callable[..., float]) -> tuple[Component, float]:
+    def _certified(self, earlier: list[Component], choose: Callable[..., float]) -> Component:
         """Solve at the penalty that `choose` returns, in a pool that grows until the result holds."""
         pool, whiten = self.pool, self._whitening(earlier)
         C = whiten @ self.moments.C
         u, top = np.zeros(C.shape[1]), max(np.sqrt((C * C).sum(axis=0).max(initial=0)), 1e-300)
         if not len(C):
-            return Component(u, np.zeros(whiten.shape[1]), 0.0, 0, True), top
+            return Component(u, np.zeros(whiten.shape[1]), 0.0, 0, True)
         A = np.array([pool.covariances(component.u) for component in earlier]).reshape(-1, len(u))
         start = np.linalg.eigh(C @ C.T)[1].T[-1:].copy()
         while True:
@@ -70,7 +67,7 @@ class Suo:
                 break
         u = u / np.sqrt(u @ Gu) if u.any() else u
         converged = solution.sweeps < MAX_SWEEPS
-        return Component(u, solution.V[0] @ whiten, penalty, solution.sweeps, converged), top
+        return Component(u, solution.V[0] @ whiten, penalty, solution.sweeps, converged)
 
     def _whitening(self, earlier: list[Component]) -> np.ndarray:
         """Return rows that map the responses to unit, uncorrelated scores, also with the earlier ones."""

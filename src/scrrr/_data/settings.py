@@ -11,6 +11,7 @@ from .._core.messages import check_choice, warn
 from .._core.model import Fit
 from .._core.moments import Moments
 from .._core.rrr import RRR
+from .._core.search import FLOOR
 from .numbers import real_number, whole_number
 
 DEFAULT_N_GENES = 20
@@ -69,21 +70,22 @@ def _n_genes(n_genes: int | None, penalty: object, moments: Moments, limit: floa
     return whole_number("n_genes", n_genes, 1, most, " with these cells, genes and settings")
 
 
-def review(model: RRR | CCA, fit: Fit, moments: Moments) -> None:
+def review(model: RRR | CCA, fit: Fit, moments: Moments, *, count_given: bool) -> None:
     """Refuse an empty fit, and warn of one that did not converge or has another number of genes than asked."""
+    top = model.top(moments) if isinstance(model, RRR) and model.l1_ratio else 1.0
     if not len(fit.genes):
-        if isinstance(model, CCA):
-            raise ValueError(
-                "This `penalty` selects no gene. Pass a smaller one, from 0 to below 1, or `n_genes`."
-            )
+        raise ValueError(f"This `penalty` selects no gene. Pass one from 0 to below {top:.4g}, or `n_genes`.")
+    counts = np.array([len(fit.genes)]) if isinstance(model, RRR) else np.count_nonzero(fit.W, axis=1)
+    wanted = counts if model.n_genes is None else np.atleast_1d(model.n_genes)
+    if count_given and (short := (counts < wanted) & (fit.penalty <= FLOOR * top)).any():
         raise ValueError(
-            f"`penalty={fit.penalty:g}` selects no gene. Pass one from 0 to below {model.top(moments):.4g}, or `n_genes`."
+            f"`n_genes={wanted[short][0]}` is more than this model can select from these cells. "
+            f"Pass 1 to {counts[short].min()}. In sparse RRR, a lower `l1_ratio` allows more."
         )
     if not fit.converged:
         warn("The solver did not converge. A larger penalty or a lower `l1_ratio` makes the problem easier.")
-    counts = len(fit.genes) if isinstance(model, RRR) else tuple(np.count_nonzero(fit.W, axis=1).tolist())
-    if model.n_genes not in (None, counts):
-        warn(f"No penalty selects exactly {model.n_genes} genes. Using the nearest count, {counts}.")
+    for count, target in zip(counts[counts != wanted], wanted[counts != wanted], strict=True):
+        warn(f"No penalty selects exactly {target} genes. Using the nearest count, {count}.")
 
 
 def model_params(model: RRR | CCA, fit: Fit) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from anndata import AnnData
 from mudata import MuData
 
 from .._core.messages import warn
+from .building import quiet_mudata
 from .keys import Keys
 
 Data = TypeVar("Data", AnnData, MuData)
@@ -47,12 +48,13 @@ def check_writable(data: AnnData | MuData, *, copy: bool) -> None:
 def destination(data: Data, *, copy: bool) -> Data:
     """Return the object to write to: a copy, or `data` itself once it is no longer a view of something else."""
     if copy:
-        return data.copy()
+        with quiet_mudata():
+            return data.copy()
     if data.is_view:  # it shares `uns` and `X` with its parent, which must not receive its results
         warn("Received a view. It becomes a copy, which holds the results.")
     for part in [data] if data.is_view or isinstance(data, AnnData) else data.mod.values():
         if part.is_view and not part.isbacked:
-            part._init_as_actual(part.copy())
+            part._init_as_actual(destination(part, copy=True))
     return data
 
 

@@ -4,6 +4,8 @@ from anndata import AnnData
 from mudata import MuData
 from scipy import sparse
 
+from .._data.building import quiet_mudata
+
 _TYPES = {  # where each cell type lies in the two latent factors
     "fast-spiking": (1.5, 0.3),
     "adapting": (0.3, -1.2),
@@ -80,7 +82,8 @@ def simulate_patchseq(
     }
     var = pd.DataFrame({"true_gene": true}, index=[f"Sim{i}" for i in range(n_genes)])
     rna = AnnData(_reads(factors, true, generator), pd.DataFrame(obs, index=cells), var)
-    return MuData({"rna": rna, "ephys": ephys}, uns={"simulated": True})
+    with quiet_mudata():
+        return MuData({"rna": rna, "ephys": ephys}, uns={"simulated": True})
 
 
 def _reads(factors: np.ndarray, true: np.ndarray, generator: np.random.Generator) -> sparse.csr_matrix:

@@ -1,5 +1,6 @@
 """Stored results as labelled tables."""
 
+from ._prediction import prediction
 from ._tables import coefficients, genes, responses
 
-__all__ = ["coefficients", "genes", "responses"]
+__all__ = ["coefficients", "genes", "prediction", "responses"]

@@ -71,6 +71,6 @@ def sparse_cca(
     model = checked_cca(data.moments, CCA(method, n_comps, *per_component, y_penalty))
 
     fit = model.fit(data.moments)
-    review(model, fit, data.moments)
+    review(model, fit, data.moments, count_given=n_genes is not None)
 
     return fit_changes(mdata, keys, data, model, fit).write(mdata, copy=copy)

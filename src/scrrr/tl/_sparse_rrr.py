@@ -117,6 +117,6 @@ def sparse_rrr(
     model = checked_rrr(data.moments, RRR(rank, l1_ratio, penalty, n_genes, relax, sparsity, solver))
 
     fit = model.fit(data.moments)
-    review(model, fit, data.moments)
+    review(model, fit, data.moments, count_given=n_genes is not None)
 
     return fit_changes(mdata, keys, data, model, fit).write(mdata, copy=copy)

@@ -1,0 +1,53 @@
+import pandas as pd
+from anndata import AnnData
+from mudata import MuData
+
+from .._data.access import modality
+from .._data.projection import covariates_of, fit_scores
+from .._data.stored import load_fit
+
+
+def prediction(
+    mdata: MuData,
+    query: AnnData | MuData | None = None,
+    *,
+    key: str = "srrr",
+    layer: str | None = None,
+    check: bool = True,
+) -> pd.DataFrame:
+    """Predict the responses from gene expression, in their original units.
+
+    Predictions for the fitted cells flatter the model. For honest ones, see :func:`~scrrr.pl.prediction`.
+
+    Parameters
+    ----------
+    mdata
+        Holds a fit of :func:`~scrrr.tl.sparse_rrr` or :func:`~scrrr.tl.sparse_cca`.
+    query
+        New cells, as in :func:`~scrrr.tl.project`. By default, all cells of the fit's own `x` modality.
+    key
+        The key of the fit.
+    layer, check
+        As in :func:`~scrrr.tl.project`.
+
+    Returns
+    -------
+    Cells × responses.
+
+    Examples
+    --------
+    >>> import scrrr as sr
+    >>> mdata = sr.datasets.simulate_patchseq()
+    >>> sr.pp.recipe_patchseq(mdata)
+    >>> sr.tl.sparse_rrr(mdata)
+    >>> sr.get.prediction(mdata, mdata["rna"][:5]).shape
+    (5, 12)
+    """
+    fit = load_fit(mdata, key)
+    scores = fit.x.scores() if query is None else fit_scores(fit, query, layer, check=check)
+    data, table = mdata if query is None else query, fit.y.table
+    cells = modality(data, fit.x.name).obs_names
+    values = scores @ fit.y.columns("coef").T * table["scale"].to_numpy() + table["mean"].to_numpy()
+    return pd.DataFrame(
+        values + covariates_of(fit, data, cells, "responses"), index=cells, columns=table.index
+    )
