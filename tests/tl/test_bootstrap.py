@@ -77,5 +77,7 @@ def test_refitting_removes_what_came_from_the_old_fit():
 def test_published_m1_stability():
     mdata = prepared("scala2020")
     sr.tl.sparse_rrr(mdata, penalty=0.45, l1_ratio=1)
-    sr.tl.bootstrap(mdata)
-    assert_allclose(list(mdata.uns["srrr_bootstrap"]["top20"].values()), [0.80, 0.20], atol=0.06)
+    sr.tl.bootstrap(mdata, n_boot=500)
+    top20 = list(mdata.uns["srrr_bootstrap"]["top20"].values())
+    assert_allclose(top20, [0.84, 0.15], atol=0.025)  # the paper's algorithm on these 1,000 genes
+    assert_allclose(top20, [0.80, 0.20], atol=0.07)  # published, from all genes

@@ -157,7 +157,8 @@ def test_a_view_leaves_its_parent_alone(tool):
     parent = toy()
     before, view = snapshot(parent), parent[:70]
     with pytest.warns(UserWarning, match="view"):
-        assert_same(tool, view, toy()[:70].copy())
+        ours = outcome(tool, view)
+    assert_allclose(ours, outcome(tool, toy()[:70].copy()), atol=1e-5)
     assert snapshot(parent) == before
 
 

@@ -18,6 +18,7 @@ def assert_uniform(values):
 
 
 @pytest.mark.parametrize("options", [{"n_genes": 5}, {"penalty": 0.4}], ids=str)
+@pytest.mark.filterwarnings("ignore:No penalty selects exactly")
 def test_null_p_values_are_uniform(options):
     draws = [np.random.default_rng(seed).normal(size=(30, 34)) for seed in range(60)]
     assert_uniform(

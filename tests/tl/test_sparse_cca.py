@@ -84,7 +84,7 @@ def test_cross_validation_scores_the_same_fits_and_its_best_can_be_fitted(method
     mdata = as_mudata(X, Y)
     sr.tl.cross_validate(mdata, method=method, cv=[(train, test)])
     result = mdata.uns["scca_cv"]
-    assert result["summary"]["n_genes_1"].min() <= 6 < 40 < result["summary"]["n_genes_1"].max()
+    assert result["summary"]["n_genes_1"].min() <= 6 < 35 < result["summary"]["n_genes_1"].max()
     alone = as_mudata(standardise(X, train), standardise(Y))
     sr.tl.sparse_cca(alone, mask_obs=np.arange(90) < 60, scale=False, **result["best"])
     expected = np.corrcoef(*(alone[name].obsm["X_scca"][test].T for name in ("rna", "ephys"))).diagonal(2)

@@ -98,7 +98,7 @@ def descend(G: np.ndarray, C: np.ndarray, W: np.ndarray, V: np.ndarray, task: Ta
             procrustes(M, V, Q)
         if task.move_v or sweeps == 0:
             product(V, C, CV)
-        if step > HISTORY:
+        if step > HISTORY:  # the history is full: extrapolate, and next time round undo that unless it helped
             value = _objective(CV, W, GW, task)
             if step == HISTORY + 1 and _extrapolate(past_W, past_GW, W, GW, steps, overlap, mix):
                 step, before = step + 1, value

@@ -12,9 +12,9 @@ def glmnet_alternation(moments: Moments, V: np.ndarray, task: Task) -> tuple[np.
     """Return the selected genes and the solution among them, under the paper's stopping rule."""
     try:
         from glmnet import MultiGaussNet
-    except ImportError as error:
+    except ImportError as cause:
         install = "`pip install glmstar`, which is scrrr's `glmnet` extra"
-        raise ImportError(f'`solver="glmnet"` needs glmnet for Python. Install it with {install}.') from error
+        raise ImportError(f'`solver="glmnet"` needs glmnet for Python. Install it with {install}.') from cause
     if moments.incomplete.any():
         raise ValueError('glmnet cannot fit missing responses. Pass `missing="drop"` or `solver="native"`.')
     cells, genes = moments.weights > 0, np.flatnonzero(moments.usable)

@@ -6,7 +6,6 @@ they hold.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -42,10 +41,12 @@ class Pool:
         else:
             self._set(genes)
 
-    @cached_property
+    @property
     def system(self) -> System:
         """The moments among the members."""
-        return system_among(self.moments, self.genes)
+        if self._system is None:  # `cached_property` would make all threads wait here, in Python 3.11
+            self._system = system_among(self.moments, self.genes)
+        return self._system
 
     @property
     def complete(self) -> bool:
@@ -145,6 +146,6 @@ class Pool:
 
     def _set(self, genes: np.ndarray) -> None:
         self.genes = genes
-        self.__dict__.pop("system", None)
+        self._system: System | None = None
         self._outside = self.moments.usable.copy()
         self._outside[genes] = False

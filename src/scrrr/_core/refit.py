@@ -19,6 +19,7 @@ def finish(
 ) -> list[Fit]:
     """Return the naive or the relaxed fit for each entry of `relax`. `system` is among `genes`."""
     selected, task, fits = solution.genes, solution.task, []
+    selected = selected[genes[selected].argsort()]
     system = system.among(selected)
     for relaxed in relax:
         W, V, steps = solution.W.take(selected, axis=1), solution.V.copy(), 0

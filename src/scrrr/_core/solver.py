@@ -67,14 +67,14 @@ class Solution(NamedTuple):
     @property
     def genes(self) -> np.ndarray:
         """The positions of the selected genes."""
-        return self.W.any(axis=0).nonzero()[0]
+        return np.flatnonzero(self.W.any(axis=0))
 
     @property
     def has_room(self) -> bool:
         """Whether a row of V is spare, and free to turn."""
         if not self.task.move_v or self.task.elementwise:
             return False
-        return np.count_nonzero(self.W) < len(self.W) ** 2 and len(self.genes) < len(self.W)
+        return int(np.count_nonzero(self.W)) < len(self.W) ** 2 and len(self.genes) < len(self.W)
 
     def padded(self, size: int) -> Self:
         """Carry over to a pool that has grown to `size`."""

@@ -33,11 +33,11 @@ class Witten:
         def solve(inverse: float) -> Component:
             return self._solve(C, len(earlier), min(1 / inverse, 1.0))
 
+        def count(inverse: float) -> int:
+            return int(np.count_nonzero(solve(inverse).u))
+
         guess = top / max(0.8 * np.sqrt(n_genes), 1)
-        inverse = search(
-            lambda x: np.count_nonzero(solve(x).u), n_genes, 1.01 * top, guess=guess, slack=slack * n_genes
-        )
-        return solve(inverse)
+        return solve(search(count, n_genes, 1.01 * top, guess=guess, slack=slack * n_genes))
 
     def _deflated(self, earlier: list[Component]) -> np.ndarray:
         C = self.moments.C

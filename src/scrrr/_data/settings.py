@@ -99,6 +99,5 @@ def stored_model(result: Mapping[str, Any], *, keep_count: bool) -> RRR | CCA:
     kind, params = RRR if result["method"] == "sparse_rrr" else CCA, result["params"]
     values = {field.name: np.asarray(params.get(field.name)).tolist() for field in fields(kind)}
     values["penalty" if keep_count and values["n_genes"] is not None else "n_genes"] = None
-    return kind(
-        **{name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
-    )
+    values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
+    return kind(**values)
