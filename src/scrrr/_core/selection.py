@@ -21,7 +21,7 @@ class Dropout:
     """−inf for genes that are rarely, or nearly always, above the threshold."""
 
     def top(self, n_top: int, allowed: np.ndarray | None = None) -> np.ndarray:
-        """Return a mask of the best `n_top` among the `allowed` genes, or of all those if there are no more."""
+        """Mark the best `n_top` among the `allowed` genes, or all those if there are no more."""
         allowed = np.ones(len(self.score), dtype=bool) if allowed is None else allowed
         if allowed.sum() <= n_top:
             return allowed

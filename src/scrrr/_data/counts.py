@@ -1,6 +1,5 @@
 """Recognising raw counts, and normalising them."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -68,8 +67,9 @@ def variable_genes(counts: Counts, n_top_genes: int | None, min_mean: float | No
     )
     if not selected.any():
         raise ValueError(
-            f"No gene passes: ranking needs more than {THRESHOLDS[counts.kind]} {counts.kind} in {MIN_CELLS} cells, "
-            f"and the highest mean count is {ranking.mean.max():.3g}. Lower `min_mean`, or pass `n_top_genes=None`."
+            f"No gene passes: ranking needs more than {THRESHOLDS[counts.kind]} {counts.kind} in "
+            f"{MIN_CELLS} cells, and the highest mean count is {ranking.mean.max():.3g}. "
+            "Lower `min_mean`, or pass `n_top_genes=None`."
         )
     return selected
 
@@ -80,11 +80,25 @@ def log_normalised(source: Any, target_sum: float) -> Any:
     if is_dask(source):
         meta = source._meta.astype(dtype)
         return source.rechunk({1: -1}).map_blocks(log_normalised, target_sum, dtype=dtype, meta=meta)
+    # scanpy fails on CSC arrays, and warns of empty cells. Dask's threads cannot safely filter warnings.
+    result = sparse.csr_matrix(source.astype(dtype)) if sparse.issparse(source) else source.astype(dtype)
+    if sparse.issparse(result):
+        result.eliminate_zeros()
+    filled = result @ np.ones(result.shape[1], dtype) > 0
+    if filled.all():
+        result = _with_scanpy(result, target_sum)
+    elif filled.any() and sparse.issparse(result):
+        result.data = _with_scanpy(result[filled], target_sum).data
+    elif filled.any():
+        result[filled] = _with_scanpy(result[filled], target_sum)
+    return type(source)(result) if sparse.issparse(source) else result
+
+
+def _with_scanpy(counts: Block, target_sum: float) -> Block:
     import scanpy as sc
 
-    adata = AnnData(source.astype(dtype))
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of empty cells, which callers name
-        sc.pp.normalize_total(adata, target_sum=target_sum)
+    adata = AnnData(counts)
+    sc.pp.normalize_total(adata, target_sum=target_sum)
     sc.pp.log1p(adata, base=2)
     return adata.X
 

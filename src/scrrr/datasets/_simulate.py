@@ -5,6 +5,7 @@ from mudata import MuData
 from scipy import sparse
 
 from .._data.building import quiet_mudata
+from .._data.numbers import whole_number
 
 _TYPES = {  # where each cell type lies in the two latent factors
     "fast-spiking": (1.5, 0.3),
@@ -49,8 +50,8 @@ def simulate_patchseq(
 
     Returns
     -------
-    `"rna"` has read counts, `obs["cell_type"]`, `obs["mouse"]`, and `var["true_gene"]`, which marks the 20 genes.
-    `"ephys"` has 12 features. `uns["simulated"]` is true.
+    `"rna"` has read counts, `obs["cell_type"]`, `obs["mouse"]`, and `var["true_gene"]`, which marks the
+    20 genes. `"ephys"` has 12 features. `uns["simulated"]` is true.
 
     Examples
     --------
@@ -59,10 +60,7 @@ def simulate_patchseq(
     >>> mdata["rna"].shape, mdata["ephys"].shape
     ((300, 2000), (300, 12))
     """
-    if n_cells < 1 or n_genes < _N_TRUE:
-        raise ValueError(
-            f"The simulation needs at least 1 cell and {_N_TRUE} genes, not {n_cells} and {n_genes}."
-        )
+    n_cells, n_genes = whole_number("n_cells", n_cells, 1), whole_number("n_genes", n_genes, _N_TRUE)
     generator = np.random.default_rng(rng)
     types = generator.integers(len(_TYPES), size=n_cells)
     factors = (np.array(list(_TYPES.values()))[types] + generator.normal(0, 0.45, (n_cells, 2))) / 1.08

@@ -33,7 +33,8 @@ def select_genes(
     min_mean
         Consider only genes whose mean count is above this.
     counts
-        What was counted. By default this is told from the size of the counts.
+        What was counted. By default this is as :func:`recipe_patchseq` recorded it, or else told from the
+        size of the counts.
     layer
         The layer with the counts. By default `X`, or after :func:`recipe_patchseq` the layer `"counts"`.
     copy
@@ -56,7 +57,9 @@ def select_genes(
     """
     adata = modality(data, x)
     check_writable(data, copy=copy)
-    source = layer_of(adata, COUNTS if layer is None and RECIPE in adata.uns else layer)
+    if layer is None and RECIPE in adata.uns:
+        layer, counts = COUNTS, adata.uns[RECIPE]["counts"] if counts == "auto" else counts
+    source = layer_of(adata, layer)
     selected = variable_genes(checked_counts(adata, source, counts), n_top_genes, min_mean)
 
     result = destination(data, copy=copy)
