@@ -94,7 +94,7 @@ class SparseRRR(
         self.x_loadings_ = np.zeros((X.shape[1], rank))
         self.x_loadings_[fit.genes] = fit.W.T
         self.support_ = self.x_loadings_.any(axis=1)
-        self._mean = moments.x.effect[0] + moments.problem.X.shift
+        self._mean = moments.x_mean
         self._weights = self.x_loadings_ / moments.x.scale[:, None]
         coef = (self._weights @ fit.V * moments.y.scale).T
         intercept = moments.y.effect[0] - coef @ self._mean

@@ -67,19 +67,23 @@ def test_the_best_setting_has_the_best_score():
     assert result["summary"]["r2"][best_setting(result)].tolist() == [result["summary"]["r2"].max()]
 
 
+def find(mdata, query):
+    return find_variables(mdata.uns["srrr"]["genes"], "srrr", mdata["rna"], query)
+
+
 @settings(derandomize=True, deadline=None, max_examples=10)
 @given(st.permutations(range(60)))
 def test_genes_are_found_in_any_order(order):
     mdata = analysed()
     side, query = load_fit(mdata, "srrr").x, mdata["rna"][:, order]
-    assert query.var_names[find_variables(side, query)].tolist() == side.table.index.tolist()
+    assert query.var_names[find(mdata, query)].tolist() == side.table.index.tolist()
 
 
 def test_missing_genes_are_named():
     mdata = analysed()
     query = mdata["rna"][:, mdata["rna"].var_names != "_gene"]
     with pytest.raises(KeyError, match=r"lacks 1 of the 8 .*'_gene'"):
-        find_variables(load_fit(mdata, "srrr").x, query)
+        find(mdata, query)
 
 
 @pytest.fixture
@@ -97,12 +101,13 @@ def twins():
 def test_duplicate_names_are_told_apart_even_after_reordering(twins):
     for mdata in twins, rebuilt(twins, rna=twins["rna"][:, ::-1]):
         side = load_fit(mdata, "srrr").x
-        for positions in find_variables(side), find_variables(side, mdata["rna"]):
-            np.testing.assert_allclose(mdata["rna"].X[:, positions].mean(axis=0), side.table["mean"])
+        np.testing.assert_allclose(
+            mdata["rna"].X[:, find(mdata, mdata["rna"])].mean(axis=0), side.table["mean"]
+        )
 
 
 def test_an_ambiguous_duplicate_is_refused(twins):
     with pytest.raises(ValueError, match="which variable named 'A'"):
-        find_variables(load_fit(twins, "srrr").x, twins["rna"][:, 1:])
+        find(twins, twins["rna"][:, 1:])
     with pytest.raises(ValueError, match="which variable named 'A'"):
-        find_variables(load_fit(rebuilt(twins, rna=twins["rna"][:, :-1]), "srrr").x)
+        find(fewer := rebuilt(twins, rna=twins["rna"][:, :-1]), fewer["rna"])

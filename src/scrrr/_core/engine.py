@@ -14,6 +14,7 @@ from .convoy import Convoy
 from .matrix import in_memory
 from .moments import Problem
 
+Data = TypeVar("Data")
 Sample = TypeVar("Sample")
 Result = TypeVar("Result")
 
@@ -25,23 +26,23 @@ CONVOY_SIZE = 12
 class _Job:
     """A function with its data, which a cluster receives once."""
 
-    function: Callable[[Problem, Any], Any]
-    problem: Problem
+    function: Callable[[Any, Any], Any]
+    data: Any
 
 
 def resample(
-    function: Callable[[Problem, Sample], Result],
-    problem: Problem,
+    function: Callable[[Data, Sample], Result],
+    data: Data,
     samples: Sequence[Sample],
     n_jobs: int | None,
     label: str,
 ) -> list[Result]:
-    """Return `function(problem, sample)` for each sample.
+    """Return `function(data, sample)` for each sample.
 
     Each call has one BLAS thread, so its result does not depend on how many run at once.
     """
-    job = _Job(function, problem)
-    if not in_memory(problem.X.matrix.source):
+    job = _Job(function, data)
+    if isinstance(data, Problem) and not in_memory(data.X.matrix.source):
         results = _in_convoys(job, samples)
     elif _client_is_active() and n_jobs != 1:
         results = _on_cluster(job, samples)
@@ -57,7 +58,7 @@ def _started(parallel: Parallel, job: _Job, samples: Sequence[Any]) -> Iterator[
 
 
 def _call(job: _Job, sample: Any) -> Any:
-    return job.function(job.problem, sample)
+    return job.function(job.data, sample)
 
 
 def _on_cluster(job: _Job, samples: Sequence[Any]) -> Iterator[Any]:
@@ -66,11 +67,11 @@ def _on_cluster(job: _Job, samples: Sequence[Any]) -> Iterator[Any]:
 
 
 def _in_convoys(job: _Job, samples: Sequence[Any]) -> Iterator[Any]:
-    X = job.problem.X
+    X = job.data.X
     for start in range(0, len(samples), CONVOY_SIZE):
         members = samples[start : start + CONVOY_SIZE]
         with Convoy(X.matrix, len(members)) as convoy:
-            shared = _Job(job.function, replace(job.problem, X=replace(X, matrix=convoy)))
+            shared = _Job(job.function, replace(job.data, X=replace(X, matrix=convoy)))
             parallel = Parallel(len(members), backend="threading", pre_dispatch="all", return_as="generator")
             yield from parallel(delayed(convoy.travel)(_call, shared, sample) for sample in members)
 

@@ -74,7 +74,7 @@ class Matrix:
 
     def head(self) -> Block:
         """Return the first block."""
-        _, span, rows, _ = next(self._parts(()))
+        _, span, rows, _ = next(self._spans(()))
         block = _read(self.source, span)
         return _apply(lambda chosen: chosen, block.compute() if is_dask(block) else block, rows, self.columns)
 
@@ -84,14 +84,18 @@ class Matrix:
 
     def stack(self, function: Callable[..., np.ndarray], *per_cell: np.ndarray) -> np.ndarray:
         """Concatenate the arrays that `function` returns for the blocks."""
-        return np.concatenate(self.reduce(partial(_in_list, function), operator.add, *per_cell))
+        return np.concatenate(self.parts(function, *per_cell))
+
+    def parts(self, function: Callable[..., Any], *per_cell: np.ndarray) -> list[Any]:
+        """List what `function` returns for the blocks."""
+        return self.reduce(partial(_in_list, function), operator.add, *per_cell)
 
     def reduce(self, function: Callable[..., Any], combine: Callable[[Any, Any], Any], *per_cell: Any) -> Any:
         """Fold the results for the blocks, in row order, with an associative `combine`."""
         if is_dask(self.source):
             return self._reduce_with_dask(function, combine, per_cell)
         total = None
-        for _, span, rows, cut in self._parts(per_cell):
+        for _, span, rows, cut in self._spans(per_cell):
             result = _apply(function, _read(self.source, span), rows, self.columns, *cut)
             total = result if total is None else combine(total, result)
         return total
@@ -103,13 +107,13 @@ class Matrix:
 
         chunks = self.source.rechunk({1: -1}).to_delayed()[:, 0]
         task = delayed(partial(_apply, function), traverse=False)
-        results = [task(chunks[i], rows, self.columns, *cut) for i, _, rows, cut in self._parts(per_cell)]
+        results = [task(chunks[i], rows, self.columns, *cut) for i, _, rows, cut in self._spans(per_cell)]
         while len(results) > 1:
             pairs = [delayed(combine)(a, b) for a, b in zip(results[::2], results[1::2], strict=False)]
             results = pairs + results[2 * len(pairs) :]
         return results[0].compute()
 
-    def _parts(self, per_cell: tuple[Any, ...]) -> Iterator[tuple[int, slice, np.ndarray | None, list[Any]]]:
+    def _spans(self, per_cell: tuple[Any, ...]) -> Iterator[tuple[int, slice, np.ndarray | None, list[Any]]]:
         """Yield each block that has chosen rows: its number, span, row mask and share of `per_cell`."""
         done = 0
         for i, (start, stop) in enumerate(pairwise(self.edges.tolist())):

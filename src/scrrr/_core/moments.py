@@ -134,6 +134,11 @@ class Moments:
         C = sums.cross[d:] / self.n - (sums.D[:, d:].T @ self._weighted_Z) @ effect
         self.C = np.ascontiguousarray(C * self._factor * (self.y_squares > 0)[:, None])
 
+    @property
+    def x_mean(self) -> np.ndarray:
+        """The genes' means, at the average of the covariates."""
+        return self.x.effect[0] + self.problem.X.shift
+
     @cached_property
     def directions(self) -> np.ndarray:
         """The right singular vectors of XᵀY, as rows, strongest first."""

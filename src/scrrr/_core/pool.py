@@ -34,6 +34,7 @@ class Pool:
 
     def __init__(self, moments: Moments, genes: np.ndarray | None = None) -> None:
         self.moments = moments
+        self._system: System | None = None
         self._step = 64 if moments.problem.X.small else 384  # spare genes are cheaper than more passes
         if genes is None:
             self._set(np.zeros(0, dtype=np.int64))
@@ -146,6 +147,6 @@ class Pool:
 
     def _set(self, genes: np.ndarray) -> None:
         self.genes = genes
-        self._system: System | None = None
+        self._system = None
         self._outside = self.moments.usable.copy()
         self._outside[genes] = False

@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
+from .._core.matrix import in_memory, is_dask
 from .._core.messages import check_choice
 
 
@@ -38,6 +39,15 @@ def layer_of(adata: AnnData, layer: str | None) -> Any:
             "A backed matrix in CSC format cannot be read by cells. Save it as CSR, or load it into memory."
         )
     return values
+
+
+def rewritable(adata: AnnData) -> Any:
+    """Return an `X` that preprocessing can replace."""
+    if adata.isbacked or not (in_memory(source := layer_of(adata, None)) or is_dask(source)):
+        raise ValueError(
+            "A backed `X` cannot be rewritten. Load the data into memory, or give it a Dask array as `X`."
+        )
+    return source
 
 
 def obs_column(data: AnnData | MuData, name: str, cells: pd.Index) -> pd.Series:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from mudata import MuData
 
 from .._core.cca import CCA
@@ -15,7 +16,7 @@ from .access import layer_of, modality
 from .covariates import encode
 from .keys import FORMAT_VERSION, Keys, numbered
 from .linear import linear_scores
-from .paired import Paired, Side, pair_up
+from .paired import Paired, pair_up
 from .settings import model_params, stored_model
 from .stored import stored
 from .writing import Changes
@@ -26,7 +27,7 @@ def fit_changes(mdata: MuData, keys: Keys, data: Paired, model: RRR | CCA, fit: 
     x, y, moments = data.x, data.y, data.moments
     genes, responses = np.flatnonzero(x.columns)[fit.genes], np.flatnonzero(y.columns)
     x_effect, x_scale = moments.x.effect[:, fit.genes], moments.x.scale[fit.genes]
-    x_mean = x_effect[0] + moments.problem.X.shift[fit.genes]
+    x_mean = moments.x_mean[fit.genes]
     y_effect = moments.y.effect + (0 if fit.offsets is None else fit.offsets.T * moments.y.scale)
 
     if len(data.cells) == x.adata.n_obs:
@@ -41,6 +42,7 @@ def fit_changes(mdata: MuData, keys: Keys, data: Paired, model: RRR | CCA, fit: 
         - encode(mdata, data.coding, y.adata.obs_names) @ moments.y.effect[1:]
     )
     YV = np.where(np.isnan(Y), 0, Y) @ (fit.V * (moments.y_squares > 0) / moments.y.scale).T
+    YV[np.isnan(Y).all(axis=1)] = np.nan
 
     fitted_XW, fitted_YV, n = XW[x.rows], YV[y.rows], moments.n
     x_sd, y_sd, gain = fitted_XW.std(axis=0), fitted_YV.std(axis=0), explained(moments, fit)
@@ -81,7 +83,7 @@ def fit_changes(mdata: MuData, keys: Keys, data: Paired, model: RRR | CCA, fit: 
     changes.uns[keys.fit] = result
     changes.var[x.name, keys.selected] = np.bincount(genes, minlength=x.adata.n_vars) > 0
     for side, columns, loadings, values in (x, genes, fit.W, XW), (y, responses, fit.V, YV):
-        changes.varm[side.name, keys.fit] = _full_length(side, columns, loadings)
+        changes.varm[side.name, keys.fit] = full_length(side.adata, columns, loadings)
         changes.obsm[side.name, keys.scores] = values
     return changes
 
@@ -117,8 +119,9 @@ def _ratio(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.divide(a, b, where=b > 0, out=np.zeros(a.shape))
 
 
-def _full_length(side: Side, columns: np.ndarray, loadings: np.ndarray) -> np.ndarray:
-    full = np.zeros((side.adata.n_vars, len(loadings)))
+def full_length(adata: AnnData, columns: np.ndarray, loadings: np.ndarray) -> np.ndarray:
+    """Lay out loadings for `varm`, with zeros for the variables outside `columns`."""
+    full = np.zeros((adata.n_vars, len(loadings)))
     full[columns] = loadings.T
     return full
 

@@ -12,6 +12,9 @@ HIGHLY_VARIABLE = "highly_variable"
 RECIPE = "recipe_patchseq"
 """The entry of a modality's `uns` that records its preprocessing."""
 
+QUANTILES = "quantile_normalize"
+"""The entry that records the distribution which quantile normalisation gave to the cells."""
+
 
 @dataclass(frozen=True)
 class Keys:

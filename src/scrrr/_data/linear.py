@@ -4,13 +4,24 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._core.matrix import Block, Matrix
+from .._core.messages import listing
 
 
 def linear_scores(source: Any, columns: np.ndarray, weights: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """Return `(source[:, columns] − mean) @ weights`, in one pass."""
     return Matrix(source).stack(partial(_product, columns, weights)) - mean @ weights
+
+
+def refuse_broken(what: str, source: Any, names: pd.Index, columns: np.ndarray) -> None:
+    """Name those of some columns that made a result NaN or infinite."""
+    with np.errstate(invalid="ignore"):
+        (totals,) = Matrix(source).sum(lambda block: (np.ones(block.shape[0]) @ block,))
+    raise ValueError(
+        f"{what} has NaN or infinite values in {listing(names[columns][~np.isfinite(totals[columns])])}."
+    )
 
 
 def _product(columns: np.ndarray, weights: np.ndarray, block: Block) -> np.ndarray:

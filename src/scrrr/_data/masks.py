@@ -16,7 +16,17 @@ from .keys import HIGHLY_VARIABLE
 Mask: TypeAlias = str | np.ndarray | pd.Series | Sequence[bool] | Sequence[str] | EllipsisType | None
 
 
-def resolve_mask(data: AnnData | MuData, mask: Mask, axis: Literal["obs", "var"]) -> np.ndarray | None:
+def full_mask(
+    adata: AnnData, mask: Mask, axis: Literal["obs", "var"], within: AnnData | MuData | None = None
+) -> np.ndarray:
+    """Return a boolean array along one modality's `axis`. A cell mask may be given `within` its MuData."""
+    resolved = _resolved(adata if within is None else within, mask, axis)
+    if resolved is None:
+        return np.ones(adata.n_obs if axis == "obs" else adata.n_vars, dtype=bool)
+    return adata.obs_names.isin(within.obs_names[resolved]) if isinstance(within, MuData) else resolved
+
+
+def _resolved(data: AnnData | MuData, mask: Mask, axis: Literal["obs", "var"]) -> np.ndarray | None:
     """Return a boolean array along `axis`, or `None` for everything.
 
     A string names a boolean column, a Series is aligned by name, and a list of names keeps those. `...`

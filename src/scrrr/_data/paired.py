@@ -17,7 +17,7 @@ from .._core.predictors import Predictors
 from .access import layer_of, modality
 from .counts import looks_like_counts
 from .covariates import encode, learn_coding
-from .masks import Mask, resolve_mask
+from .masks import Mask, full_mask
 
 
 class DataArguments(TypedDict, total=False):
@@ -99,8 +99,8 @@ def pair_up(mdata: MuData, arguments: DataArguments) -> Paired:
     x_data, y_name = modality(mdata, given["x"]), _response_modality(mdata, given["x"], given["y"])
     y_data = modality(mdata, y_name)
     x_rows, y_rows = _shared_cells(mdata, given["x"], y_name, given["mask_obs"])
-    x = Side(given["x"], x_data, given["layer"], x_rows, _mask(x_data, given["mask_var"]))
-    y = Side(y_name, y_data, given["y_layer"], y_rows, _mask(y_data, given["y_mask_var"]))
+    x = Side(given["x"], x_data, given["layer"], x_rows, full_mask(x_data, given["mask_var"], "var"))
+    y = Side(y_name, y_data, given["y_layer"], y_rows, full_mask(y_data, given["y_mask_var"], "var"))
 
     responses = _read_responses(y)
     keep, y, responses = _handle_missing(y, responses, given["missing"])
@@ -115,7 +115,9 @@ def pair_up(mdata: MuData, arguments: DataArguments) -> Paired:
     )
     coding = learn_coding(mdata, covariates, cells) if covariates else None
     Z = np.hstack([np.ones((len(cells), 1)), encode(mdata, coding, cells)])
-    moments = _moments(x, responses[y.rows], Z, bool(given["scale"]))
+    moments = checked_moments(
+        repr(x.name), x.names, x.matrix(x.layer), responses[y.rows], Z, bool(given["scale"])
+    )
     params = {name: given[name] for name in ("x", "layer", "y_layer", "missing")}
     params |= {"y": y_name, "scale": bool(given["scale"]), "covariates": covariates or None}
     return Paired(x, y, cells, responses, coding, moments, params)
@@ -130,11 +132,6 @@ def _response_modality(mdata: MuData, x: str, y: str | None) -> str:
     if y == x:
         raise ValueError(f"`x` and `y` are both {x!r}. The other modalities are: {listing(others)}.")
     return y if y is not None else "ephys" if "ephys" in others else others[0]
-
-
-def _mask(adata: AnnData, mask: Mask) -> np.ndarray:
-    resolved = resolve_mask(adata, mask, "var")
-    return np.ones(adata.n_vars, dtype=bool) if resolved is None else resolved
 
 
 def _shared_cells(mdata: MuData, x: str, y: str, mask_obs: Mask) -> tuple[np.ndarray, np.ndarray]:
@@ -155,8 +152,7 @@ def _shared_cells(mdata: MuData, x: str, y: str, mask_obs: Mask) -> tuple[np.nda
     if shared.sum() < max(len(x_names), len(y_names)):
         only = len(x_names) - shared.sum(), x, len(y_names) - shared.sum(), y
         logger.warning("Cells in one modality only are scored but not fitted: %d in %r and %d in %r.", *only)
-    if (mask := resolve_mask(mdata, mask_obs, "obs")) is not None:
-        shared &= x_names.isin(mdata.obs_names[mask])
+    shared &= full_mask(mdata.mod[x], mask_obs, "obs", within=mdata)
     return np.flatnonzero(shared), partner[shared]
 
 
@@ -192,19 +188,21 @@ def _handle_missing(y: Side, responses: np.ndarray, rule: str) -> tuple[np.ndarr
     return keep, y, responses
 
 
-def _moments(x: Side, Y: np.ndarray, Z: np.ndarray, scale: bool) -> Moments:
-    matrix = x.matrix(x.layer)
-    what = f"The covariances of {matrix.shape[1]:,} genes with {Y.shape[1]:,} responses"
+def checked_moments(
+    name: str, genes: pd.Index, X: Matrix, Y: np.ndarray, Z: np.ndarray, scale: bool
+) -> Moments:
+    """Take the moments of all cells, and refuse genes that are not finite or all constant."""
+    what = f"The covariances of {len(genes):,} genes with {Y.shape[1]:,} responses"
     require_memory(
-        48 * matrix.shape[1] * (Y.shape[1] + Z.shape[1]), what, "Pass fewer with `mask_var` or `y_mask_var`."
+        48 * len(genes) * (Y.shape[1] + Z.shape[1]), what, "Pass fewer with `mask_var` or `y_mask_var`."
     )
     with np.errstate(invalid="ignore", over="ignore"):
-        moments = Moments(Problem(Predictors.of(matrix), Y, Z, scale))
+        moments = Moments(Problem(Predictors.of(X), Y, Z, scale))
     if not (finite := np.isfinite(moments.x_variance)).all():
-        raise ValueError(f"{x.name!r} has NaN or infinite values in {listing(x.names[~finite])}.")
-    if not moments.usable.any() or not moments.y_squares.any():
+        raise ValueError(f"{name} has NaN or infinite values in {listing(genes[~finite])}.")
+    if not moments.usable.any() or (Y.size and not moments.y_squares.any()):
         side = "responses" if moments.usable.any() else "genes"
         raise ValueError(f"All {side} are constant in these cells, or fully explained by the covariates.")
-    if looks_like_counts(layer_of(x.adata, x.layer)):
-        warn(f"{x.name!r} looks like raw counts. Normalise it first, with `pp.recipe_patchseq`.")
+    if looks_like_counts(X.source):
+        warn(f"{name} looks like raw counts. Normalise it first, with `pp.recipe_patchseq`.")
     return moments

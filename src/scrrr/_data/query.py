@@ -9,11 +9,12 @@ from anndata import AnnData
 from scipy.special import logsumexp
 
 from .._core.matrix import Matrix, dense
-from .._core.messages import listing, logger
+from .._core.messages import logger
 from .access import layer_of
 from .counts import checked_counts, log_normalised, looks_like_counts
-from .keys import COUNTS, RECIPE
-from .linear import linear_scores
+from .keys import COUNTS, QUANTILES, RECIPE
+from .linear import linear_scores, refuse_broken
+from .quantiles import checked_quantiles, quantile_normalised
 
 SAMPLE_SIZE = 200
 """How many cells of each side are compared."""
@@ -26,24 +27,38 @@ class LinearMap:
     reference: AnnData
     layer: str | None
     mean: np.ndarray
-    scale: np.ndarray
-    loadings: np.ndarray
+    weights: np.ndarray
 
     def scores(self, query: AnnData, genes: np.ndarray, layer: str | None, *, check: bool) -> np.ndarray:
         """Score the query, in which the map's genes are at the positions `genes`."""
-        source, weights = layer_of(query, layer), self.loadings / self.scale[:, None]
-        if check and (renormalised := self._renormalised(query, source)) is not None:
+        source = layer_of(query, self.layer if layer is None and self.layer in query.layers else layer)
+        if check and (renormalised := self._requantiled(query, source) or self._renormalised(query, source)):
             kept, source = renormalised
             genes = np.searchsorted(np.flatnonzero(kept), genes)
         elif check:
             self._compare(query, source)
-        scores = linear_scores(source, genes, weights, self.mean)
+        scores = linear_scores(source, genes, self.weights, self.mean)
         if not np.isfinite(scores).all():
-            broken = ~np.isfinite(linear_scores(source, genes, np.eye(len(genes)), 0 * self.mean)).all(axis=0)
-            raise ValueError(
-                f"The query has NaN or infinite values in {listing(query.var_names[genes[broken]])}."
-            )
+            refuse_broken("The query", source, query.var_names, genes)
         return scores
+
+    def _requantiled(self, query: AnnData, source: Any) -> tuple[np.ndarray, Any] | None:
+        """Give the query's cells the quantiles of a quantile-normalised reference, over the same genes.
+
+        Only ranks within a cell count, so depth and logarithms make no difference.
+        """
+        reference, entry = self.reference, self.reference.uns.get(QUANTILES)
+        kept = query.var_names.isin(reference.var_names)
+        if entry is None or not len(entry["quantiles"]) == reference.n_vars == kept.sum():
+            return None
+        fitted = _sample(layer_of(reference, self.layer))
+        if not np.allclose(quantile_normalised(fitted, entry["quantiles"]), fitted, rtol=1e-4, atol=1e-6):
+            return None  # the reference was transformed afterwards
+        source = query.layers.get(COUNTS, source)
+        if _sample(source).min() < 0 <= fitted.min():
+            raise _mismatch("it has negative values, as after scaling")
+        checked_quantiles(source := source[:, np.flatnonzero(kept)], query.var_names[kept])
+        return kept, quantile_normalised(source, entry["quantiles"])
 
     def _renormalised(self, query: AnnData, source: Any) -> tuple[np.ndarray, Any] | None:
         """Repeat the reference's recipe on the query's counts, where that is both possible and needed.
@@ -77,37 +92,37 @@ class LinearMap:
         return kept, log_normalised(source[:, np.flatnonzero(kept)], recipe["target_sum"] * share)
 
     def _compare(self, query: AnnData, source: Any) -> None:
-        """Refuse a query whose cells, over the genes of both, are unlike any of the reference's."""
-        ours, theirs = (
-            _sample(layer_of(self.reference, self.layer)),
-            np.nan_to_num(_sample(source), posinf=0, neginf=0),
-        )
+        """Refuse a query whose cells, over the genes of both, are unlike most of the reference's."""
+        reference, fitted = self.reference, layer_of(self.reference, self.layer)
+        ours, theirs = (np.nan_to_num(_sample(X), posinf=0, neginf=0) for X in (fitted, source))
+        shared = _unique(reference.var_names).intersection(_unique(query.var_names))
+        our_genes, their_genes = (adata.var_names.get_indexer_for(shared) for adata in (reference, query))
+        if (same := reference.obs_names == query.obs_names[0]).any():
+            cell = Matrix(fitted, same).stack(dense)[0]
+            if cell.any() and np.allclose(cell[our_genes], theirs[0, their_genes]):
+                return  # these are the reference's own cells, however unusual
         if looks_like_counts(theirs) and not looks_like_counts(ours):
             raise _mismatch("it holds raw counts")
         if None not in (bases := (_log_base(theirs), _log_base(ours))) and bases[0] != bases[1]:
+            raise _mismatch(f"its logarithms have base {bases[0]:.3g}, and theirs {bases[1]:.3g}")
+        if len(shared):
+            _compare_scales(ours[:, our_genes], theirs[:, their_genes])
+
+
+def _compare_scales(ours: np.ndarray, theirs: np.ndarray) -> None:
+    if ours.min() >= 0 > theirs.min() + 1e-6 and (ours == 0).mean() > 0.05:
+        raise _mismatch("it has negative values, as after scaling")
+    for what, measure, margin in (
+        ("root mean square", lambda X: np.sqrt((X**2).mean(axis=1)), 1e-6),
+        ("log2 of the sum of 2^x", lambda X: logsumexp(X * np.log(2), axis=1) / np.log(2), 0.3),
+    ):
+        (low, high), found = np.quantile(measure(ours), [0.025, 0.975]), np.median(measure(theirs))
+        margin += (high - low) * (0.2 + 2 / len(ours) + 0.6 / len(theirs))
+        if not low - margin <= found <= high + margin:
             raise _mismatch(
-                f"it takes logarithms to base {bases[0]:.3g}, and the fitted cells to base {bases[1]:.3g}"
+                f"over the {ours.shape[1]:,} genes of both, the {what} is {found:.3g} in its median cell, "
+                f"and {low:.3g} to {high:.3g} in most fitted cells"
             )
-        shared = _unique(self.reference.var_names).intersection(_unique(query.var_names))
-        if shared.empty:
-            return
-        ours, theirs = (
-            values[:, names.isin(shared)][:, np.argsort(names[names.isin(shared)])]
-            for values, names in ((np.nan_to_num(ours), self.reference.var_names), (theirs, query.var_names))
-        )
-        if ours.min() >= 0 > theirs.min() + 1e-6 and (ours == 0).mean() > 0.05:
-            raise _mismatch("it has negative values, as after scaling")
-        for what, measure, margin in (
-            ("root mean square", lambda X: np.sqrt((X**2).mean(axis=1)), 0.0),
-            ("log2 of the sum of 2^x", lambda X: logsumexp(X * np.log(2), axis=1) / np.log(2), 0.15),
-        ):
-            known, found = measure(ours), np.median(measure(theirs))
-            margin += np.ptp(known) * (0.1 + 1 / np.sqrt(len(theirs) * len(ours)) + 0.4 / len(theirs))
-            if not known.min() - margin - 1e-6 <= found <= known.max() + margin + 1e-6:
-                raise _mismatch(
-                    f"over the {len(shared):,} genes of both, the {what} is {found:.3g} in its median cell, and "
-                    f"{known.min():.3g} to {known.max():.3g} in the fitted cells"
-                )
 
 
 def _mismatch(cause: str) -> ValueError:

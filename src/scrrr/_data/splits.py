@@ -41,8 +41,13 @@ def sampling_params(groups: Groups, rng: RNG) -> dict[str, Any]:
     """Record these two arguments as far as a file can hold them."""
     return {
         "groups": groups if groups is None or isinstance(groups, str) else "(array)",
-        "rng": int(rng) if isinstance(rng, int | np.integer) and rng < 2**63 else None,
+        "rng": stored_seed(rng),
     }
+
+
+def stored_seed(rng: RNG) -> int | None:
+    """Return the seed, if it is a number that a file can hold."""
+    return int(rng) if isinstance(rng, int | np.integer) and rng < 2**63 else None
 
 
 def repeated_k_fold(units: np.ndarray, n_folds: int, n_repeats: int, rng: np.random.Generator) -> list[Split]:

@@ -1,6 +1,5 @@
 """Reading stored results back, as `docs/storage.md` lays them out."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +18,7 @@ _TELLTALES = {
     "cross_validate": "summary",
     "bootstrap": "top20",
     "permutation_test": "pvalue",
+    "projection_pursuit": "spectrum",
 }
 """For each tool, an entry that only results of its kind have."""
 
@@ -43,6 +43,15 @@ def result_keys(data: AnnData | MuData, tool: str) -> list[str]:
     """Return the keys of `uns` that hold a result of `tl.<tool>`."""
     needed = {"format_version", _TELLTALES.get(tool, "params")}
     return [key for key, entry in data.uns.items() if isinstance(entry, Mapping) and needed <= entry.keys()]
+
+
+def pursuit_modality(data: AnnData | MuData, key: str) -> str | None:
+    """Name the modality that has a projection pursuit under `key`, if any. An AnnData can hold no other fit."""
+    if not isinstance(data, MuData):
+        return "rna"
+    return next(
+        (name for name, adata in data.mod.items() if key in result_keys(adata, "projection_pursuit")), None
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,40 +180,33 @@ def plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
-def find_variables(side: Side, adata: AnnData | None = None) -> np.ndarray:
-    """Return the position of each of a side's variables in `adata`, by default in its own modality.
+def find_variables(table: pd.DataFrame, key: str, own: AnnData, adata: AnnData) -> np.ndarray:
+    """Return the position in `adata` of each variable in a table of the result `key`.
 
-    Variables are matched by name. Where several have one name, the loadings in the fit's own modality
-    tell which occurrence is meant, and `adata` must have that name just as often.
+    Variables are matched by name. Where several have one name, the loadings in the result's `own`
+    modality tell which occurrence is meant, and `adata` must have that name just as often.
     """
-    names = side.table.index
-    target = _occurrences((side.adata if adata is None else adata).var_names, names)
-    if missing := [name for name in names.unique() if name not in target]:
+    names = table.index
+    if len(missing := names.difference(adata.var_names, sort=False)):
         raise KeyError(
-            f"The data lacks {len(missing):,} of the {len(names):,} variables that the fit "
-            f"{side.keys.fit!r} takes from {side.name!r}: {listing(missing, limit=20)}."
+            f"The data lacks {len(missing):,} of the {len(names):,} variables that the fit {key!r} uses: "
+            f"{listing(missing, limit=20)}."
         )
-    own = side.mdata.mod.get(side.name)
-    has_loadings = own is not None and side.keys.fit in own.varm
-    twins, times = _occurrences(own.var_names, names) if has_loadings else {}, Counter(names)
-    positions: list[int] = []
-    for name, loading in zip(names, side.columns("loading"), strict=True):
-        found = target[name]
-        if name in twins:
-            meant = [np.array_equal(own.varm[side.keys.fit][i], loading) for i in twins[name]]
-            options = found[meant] if len(found) == len(meant) else found[:0]
-        else:
-            options = found if len(found) == times[name] == 1 else found[:0]
-        if (position := next((i for i in options if i not in positions), None)) is None:
+    twice = [some[some.duplicated()] for some in (names, own.var_names, adata.var_names)]
+    twice.append(
+        own.var_names[~own.varm[key].any(axis=1)] if key in own.varm else names[:0]
+    )  # a twin left behind
+    plain_names, single = ~names.isin(np.concatenate(twice)), np.flatnonzero(~adata.var_names.duplicated())
+    positions = np.where(plain_names, single[adata.var_names[single].get_indexer(names)], -1)
+    loadings = table.filter(like="loading_").to_numpy()
+    for row in np.flatnonzero(~plain_names):
+        ours, found = (np.flatnonzero(data.var_names == names[row]) for data in (own, adata))
+        comparable = key in own.varm and len(ours) == len(found)
+        meant = found[(own.varm[key][ours] == loadings[row]).all(axis=1)] if comparable else found[:0]
+        if not len(options := np.setdiff1d(meant, positions)):
             raise ValueError(
-                f"Cannot tell which variable named {name!r} the fit {side.keys.fit!r} means: the name is "
+                f"Cannot tell which variable named {names[row]!r} the fit {key!r} means: the name is "
                 "not unique, or the fit is stale. Call `var_names_make_unique()` on all data, and fit again."
             )
-        positions.append(position)
-    return np.array(positions, dtype=np.intp)
-
-
-def _occurrences(var_names: pd.Index, names: pd.Index) -> dict[str, np.ndarray]:
-    positions = np.flatnonzero(var_names.isin(names))
-    found = pd.Series(positions).groupby(var_names[positions].to_numpy()).indices
-    return {name: positions[rows] for name, rows in found.items()}
+        positions[row] = options[0]
+    return positions

@@ -3,7 +3,7 @@ from anndata import AnnData
 from mudata import MuData
 
 from .._data.access import modality
-from .._data.projection import covariates_of, fit_scores
+from .._data.projection import covariate_effects, fit_scores
 from .._data.stored import load_fit
 
 
@@ -48,6 +48,4 @@ def prediction(
     data, table = mdata if query is None else query, fit.y.table
     cells = modality(data, fit.x.name).obs_names
     values = scores @ fit.y.columns("coef").T * table["scale"].to_numpy() + table["mean"].to_numpy()
-    return pd.DataFrame(
-        values + covariates_of(fit, data, cells, "responses"), index=cells, columns=table.index
-    )
+    return pd.DataFrame(values + covariate_effects(fit, data, "responses"), index=cells, columns=table.index)

@@ -3,19 +3,23 @@
 from ._bibiplot import bibiplot
 from ._biplot import biplot
 from ._coefficients import coefficients
+from ._compare_projections import compare_projections
 from ._cross_validation import cross_validation
 from ._loadings import loadings
 from ._path import path
 from ._prediction import prediction
+from ._spectrum import spectrum
 from ._stability import stability
 
 __all__ = [
     "bibiplot",
     "biplot",
     "coefficients",
+    "compare_projections",
     "cross_validation",
     "loadings",
     "path",
     "prediction",
+    "spectrum",
     "stability",
 ]

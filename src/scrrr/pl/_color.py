@@ -55,14 +55,17 @@ class Coloring:
     def _font_size(self) -> float:
         return FONT_SIZE if len(self.labels) <= 18 else FONT_SIZE - 2
 
+    def codes_of(self, cells: pd.Index) -> np.ndarray:
+        """Return the codes of the named cells."""
+        if self.codes.index.equals(cells):
+            return self.codes.to_numpy()
+        return self.codes[~self.codes.index.duplicated()].reindex(cells, fill_value=-1).to_numpy()
+
     def scatter(
         self, ax: Axes, xy: np.ndarray, cells: pd.Index, size: float | None = None, *, faded: bool = False
     ) -> None:
         """Draw the named cells at `xy`: categories in a fixed random order, high values on top."""
-        codes = self.codes
-        if not codes.index.equals(cells):
-            codes = codes[~codes.index.duplicated()].reindex(cells, fill_value=-1)
-        codes, n = codes.to_numpy(), len(xy)
+        codes, n = self.codes_of(cells), len(xy)
         colors = np.vstack([self.palette, to_rgba_array(FAINT)])
         style: dict[str, Any] = {"s": dot_size(n) if size is None else size, "linewidths": 0}
         style["alpha"] = (0.8 if n <= _MANY_CELLS and self.scale is None else 0.65) * (0.4 if faded else 1)

@@ -118,14 +118,15 @@ def rule(ax: Axes, axis: Literal["x", "y", "both"]) -> None:
     ax.set_axisbelow(True)
 
 
-def log_axis(ax: Axes) -> None:
-    """Make the x axis logarithmic, with plain numbers at its ticks."""
-    ax.set_xscale("log")
-    ax.autoscale(axis="x")
-    decades = np.ptp(np.log10(ax.get_xlim()))
-    ax.xaxis.set_major_locator(LogLocator(subs=(1,) if decades > 3.2 else (1, 2, 5)))
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.xaxis.set_minor_formatter(NullFormatter())
+def log_axis(ax: Axes, which: Literal["x", "y"] = "x") -> None:
+    """Make an axis logarithmic, with plain numbers at its ticks."""
+    ax.set(**{f"{which}scale": "log"})
+    ax.autoscale(axis=which)
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    decades = np.ptp(np.log10(axis.get_view_interval()))
+    axis.set_major_locator(LogLocator(subs=(1,) if decades > 3.2 else (1, 2, 5)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
 
 
 def room_for(names: Sequence[str]) -> tuple[float, float]:

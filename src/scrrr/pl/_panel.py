@@ -65,9 +65,16 @@ def side_panel(side: Side, columns: list[int], chosen: Chosen) -> Panel:
     """Lay out one side of a stored fit."""
     corr, names = side.columns("corr")[:, columns], side.table.index
     scores = side.scores()[:, columns] / side.sd[columns]
+    placed = np.isfinite(scores[:, 0])  # a cell without any response has no YV
     axis_names = [f"Component {k + 1}" for k in columns]
     return Panel(
-        side.name, axis_names, side.adata.obs_names, scores, names, corr, to_label(names, corr, chosen)
+        side.name,
+        axis_names,
+        side.adata.obs_names[placed],
+        scores[placed],
+        names,
+        corr,
+        to_label(names, corr, chosen),
     )
 
 

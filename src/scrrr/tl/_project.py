@@ -2,8 +2,9 @@ from anndata import AnnData
 from mudata import MuData
 
 from .._data.access import modality
-from .._data.projection import fit_scores
-from .._data.stored import load_fit
+from .._data.keys import Keys
+from .._data.projection import fit_scores, pursuit_scores
+from .._data.stored import load_fit, pursuit_modality
 from .._data.writing import Data, check_writable, destination
 
 
@@ -11,7 +12,7 @@ def project(
     query: Data,
     reference: MuData | AnnData,
     *,
-    key: str = "srrr",
+    key: str | None = None,
     layer: str | None = None,
     check: bool = True,
     copy: bool = False,
@@ -19,9 +20,9 @@ def project(
     """Place new cells in the space of a fit or of a projection pursuit.
 
     Genes are matched by name. The query must be preprocessed like the reference. If that went through
-    :func:`~scrrr.pp.recipe_patchseq` and the query has counts, in `X` or in `layers["counts"]`, they are
-    normalised here in the same way and over the same genes. Otherwise the query's values are compared with
-    the reference's, and refused if they are raw counts, have another log base or lie on another scale.
+    one of scrrr's recipes and the query has counts, in `X` or in `layers["counts"]`, they are normalised
+    here in the same way and over the same genes. Otherwise the query's values are compared with the
+    reference's, and refused if they are raw counts, have another log base or lie on another scale.
 
     Parameters
     ----------
@@ -30,7 +31,7 @@ def project(
     reference
         Holds the result of :func:`sparse_rrr`, :func:`sparse_cca` or :func:`projection_pursuit`.
     key
-        The key of that result.
+        The key of that result: by default `"srrr"` for a MuData, and `"pursuit"` for an AnnData.
     layer
         The query's layer. By default the one that was fitted, if the query has it, or else `X`.
     check
@@ -43,7 +44,7 @@ def project(
     `None`, or the copy.
 
     `query.obsm["X_srrr"]`
-        The scores XW, n_obs × rank.
+        The scores, n_obs × rank, under the key of the result.
 
     Examples
     --------
@@ -57,9 +58,13 @@ def project(
     (10, 2)
     """
     check_writable(query, copy=copy)
-    fit = load_fit(reference, key)
-    scores = fit_scores(fit, query, layer, check=check)
+    key = key or ("pursuit" if isinstance(reference, AnnData) else "srrr")
+    if (x := pursuit_modality(reference, key)) is not None:
+        scores = pursuit_scores(modality(reference, x), key, modality(query, x), layer, check=check)
+    else:
+        fit = load_fit(reference, key)
+        x, scores = fit.x.name, fit_scores(fit, query, layer, check=check)
 
     result = destination(query, copy=copy)
-    modality(result, fit.x.name).obsm[fit.keys.scores] = scores
+    modality(result, x).obsm[Keys(key).scores] = scores
     return result if copy else None

@@ -1,0 +1,1 @@
+"""Projection pursuit: principal components, the indices, and their optimiser."""

@@ -1,0 +1,44 @@
+"""Quantile normalisation of cells."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .compiled import kernel
+from .matrix import Block, Matrix, dense
+
+
+def mean_quantiles(matrix: Matrix) -> np.ndarray:
+    """Return the mean, over the cells, of their sorted values."""
+    return matrix.sum(_sorted_sum)[0] / matrix.shape[0]
+
+
+def with_quantiles(quantiles: np.ndarray, dtype: type, block: Block) -> np.ndarray:
+    """Give each cell these quantiles. Tied values share the mean of theirs."""
+    out, running = np.empty(block.shape, dtype), np.append(0, np.cumsum(quantiles))
+    for rows, values in _few_rows(block):
+        out[rows] = _assign(values, np.argsort(values), running)
+    return out
+
+
+def _sorted_sum(block: Block) -> tuple[np.ndarray]:
+    return (sum((np.sort(values).sum(axis=0) for _, values in _few_rows(block)), np.zeros(block.shape[1])),)
+
+
+def _few_rows(block: Block) -> Iterator[tuple[slice, np.ndarray]]:
+    size = 2**19 // block.shape[1] + 1
+    for start in range(0, block.shape[0], size):
+        yield slice(start, start + size), np.ascontiguousarray(dense(block[start : start + size]))
+
+
+@kernel
+def _assign(values: np.ndarray, order: np.ndarray, running: np.ndarray) -> np.ndarray:
+    out, p = np.empty(values.shape), values.shape[1]
+    for i in range(len(values)):
+        first = 0
+        for stop in range(1, p + 1):
+            if stop == p or values[i, order[i, stop]] != values[i, order[i, first]]:
+                for position in range(first, stop):
+                    out[i, order[i, position]] = (running[stop] - running[first]) / (stop - first)
+                first = stop
+    return out

@@ -1,0 +1,117 @@
+import numpy as np
+from mudata import MuData
+
+from .._core.matrix import Block, Matrix
+from .._core.messages import listing, logger
+from .._data.access import modality, rewritable
+from .._data.building import quiet_mudata
+from .._data.counts import checked_counts
+from .._data.keys import COUNTS, FORMAT_VERSION, QUANTILES
+from .._data.numbers import real_number
+from .._data.quantiles import checked_quantiles, quantile_normalised
+from .._data.writing import Data, check_writable, destination
+
+
+def quantile_normalize(data: Data, *, x: str = "rna", copy: bool = False) -> Data | None:
+    """Give every cell the same distribution of values: the mean of all cells' sorted values.
+
+    Tied values in a cell share the mean of their quantiles. That goes for its zeros too, so the result is dense.
+
+    Parameters
+    ----------
+    data
+        An AnnData, or a MuData. `X` may be sparse, and a Dask array stays lazy.
+    x
+        The modality of a MuData.
+    copy
+        Return a copy with the result, and leave `data` as it is.
+
+    Returns
+    -------
+    `None`, or the copy.
+
+    `X`
+        The normalised values.
+    `uns["quantile_normalize"]["quantiles"]`
+        The shared distribution, with n_vars entries.
+
+    Examples
+    --------
+    >>> import anndata, numpy as np, scrrr as sr
+    >>> adata = anndata.AnnData(np.array([[0.0, 2.0, 4.0], [8.0, 2.0, 2.0]]))
+    >>> sr.pp.quantile_normalize(adata)
+    >>> adata.X.tolist()
+    [[1.0, 2.0, 6.0], [6.0, 1.5, 1.5]]
+    """
+    adata = modality(data, x)
+    check_writable(data, copy=copy)
+    quantiles = checked_quantiles(source := rewritable(adata), adata.var_names)
+    normalised = quantile_normalised(source, quantiles)
+
+    result = destination(data, copy=copy)
+    adata = modality(result, x)
+    adata.X, adata.uns[QUANTILES] = normalised, {"format_version": FORMAT_VERSION, "quantiles": quantiles}
+    return result if copy else None
+
+
+def recipe_pursuit(data: Data, *, x: str = "rna", max_zeros: float = 0.8, copy: bool = False) -> Data | None:
+    """Remove the genes that are mostly zero and quantile-normalise the cells, as :cite:t:`cui2019` do.
+
+    scanpy's log-normalisation keeps cell types apart better: see :doc:`/pursuit`.
+
+    Parameters
+    ----------
+    data
+        Raw counts in `X`: an AnnData, or a MuData. A Dask array stays lazy.
+    x
+        The modality of a MuData.
+    max_zeros
+        Remove genes that are zero in a larger share of the cells than this.
+    copy
+        Return a copy with the result, and leave `data` as it is.
+
+    Returns
+    -------
+    `None`, or the copy. Either has only the remaining genes, with the slots of :func:`quantile_normalize` and
+
+    `layers["counts"]`
+        Their counts.
+
+    Examples
+    --------
+    >>> import scrrr as sr
+    >>> adata = sr.datasets.simulate_patchseq()["rna"]
+    >>> sr.pp.recipe_pursuit(adata)
+    >>> bool((adata.layers["counts"] > 0).mean(axis=0).min() >= 0.2)
+    True
+    """
+    adata, max_zeros = modality(data, x), real_number("max_zeros", max_zeros, 0, 1)
+    check_writable(data, copy=copy)
+    raw = checked_counts(adata, source := rewritable(adata), "auto")
+    zeros = 1 - Matrix(source).sum(_detected)[0] / adata.n_obs
+    kept = np.flatnonzero(zeros <= max_zeros + 1e-12)
+    if len(kept) < 2:
+        raise ValueError(
+            f"Fewer than two genes are zero in at most {max_zeros:.0%} of cells. Raise `max_zeros`."
+        )
+    if not raw.depth.all():
+        logger.warning(
+            "These cells have no counts, and become constant: %s.", listing(adata.obs_names[raw.depth == 0])
+        )
+    quantiles = checked_quantiles(counts := source[:, kept], adata.var_names[kept])
+    normalised = quantile_normalised(counts, quantiles)
+    logger.info("Kept %d of %d genes, and quantile-normalised the cells.", len(kept), adata.n_vars)
+
+    result = destination(data, copy=copy)
+    adata = modality(result, x)
+    adata._inplace_subset_var(kept)
+    adata.layers[COUNTS], adata.X = counts, normalised
+    adata.uns[QUANTILES] = {"format_version": FORMAT_VERSION, "quantiles": quantiles}
+    if isinstance(result, MuData):
+        with quiet_mudata():
+            result.update()
+    return result if copy else None
+
+
+def _detected(block: Block) -> tuple[np.ndarray]:
+    return (np.asarray((block != 0).sum(axis=0)).ravel(),)

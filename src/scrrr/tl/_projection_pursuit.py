@@ -1,0 +1,141 @@
+import numpy as np
+import pandas as pd
+
+from .._core.engine import resample
+from .._core.pursuit.search import Pursuit, by_chance
+from .._data.access import layer_of, modality
+from .._data.fits import full_length, table
+from .._data.keys import FORMAT_VERSION, Keys
+from .._data.linear import linear_scores
+from .._data.masks import Mask, full_mask
+from .._data.numbers import whole_number
+from .._data.pursuit import Index, calibrated, checked_components, checked_index, described
+from .._data.splits import RNG, stored_seed
+from .._data.writing import Data, check_writable, destination
+
+
+def projection_pursuit(
+    data: Data,
+    n_comps: int = 2,
+    *,
+    index: Index = "sne",
+    n_pcs: int | None = None,
+    groupby: str | None = None,
+    covariate: str | None = None,
+    n_starts: int | None = None,
+    n_null: int = 0,
+    x: str = "rna",
+    layer: str | None = None,
+    mask_var: Mask = ...,
+    mask_obs: Mask = None,
+    rng: RNG = 0,
+    n_jobs: int | None = None,
+    key_added: str = "pursuit",
+    copy: bool = False,
+) -> Data | None:
+    """Find the linear view of the cells that maximises an index :cite:p:`cui2019`.
+
+    The search runs among the leading principal components. :doc:`/pursuit` compares the indices.
+
+    Parameters
+    ----------
+    data
+        Normalised data: an AnnData, or a MuData. Genes are centred here, but not scaled.
+    n_comps
+        The number of components.
+    index
+        What to look for. `"sne"` keeps neighbours together, and `"distance"` all distances. `"negentropy"`,
+        `"negentropy_exp"`, `"cumulant"`, `"fisher"`, `"hellinger"`, `"mutual_information"` and `"holes"` seek
+        what is not Gaussian. `"lda"` parts known groups, `"liquid_association"` finds a correlation that a
+        third score changes, and `"variance"` is PCA. Or pass your own: a :class:`ProjectionIndex`, or a function
+        from the scores, cells × components, to a value and its gradient.
+    n_pcs
+        How many principal components to search. By default those above the Marchenko-Pastur edge, but at
+        most 30 and one per 10 cells. Up to 50 genes are kept whole, if there are 10 cells for each.
+    groupby
+        For `"lda"`, the column of `obs` with the classes.
+    covariate
+        For `"liquid_association"`, a numeric column of `obs` that stands in for the third score.
+    n_starts
+        How many starting points compete. By default 2 to 32, depending on the index.
+    n_null
+        Repeat the search on this many Gaussian data sets of the same shape, for a p-value.
+    x
+        The modality of a MuData.
+    layer, mask_var, mask_obs
+        As in :func:`sparse_rrr`. Cells outside the mask still get scores.
+    rng
+        The seed of the starts, and of the Gaussian data.
+    n_jobs
+        The number of threads for `n_null`, by default one per core. It never changes the result.
+    key_added
+        The key of the results.
+    copy
+        Return a copy with the results, and leave `data` as it is.
+
+    Returns
+    -------
+    `None`, or the copy. These slots belong to the AnnData, or to the modality:
+
+    `obsm["X_pursuit"]`
+        The scores, n_obs × n_comps.
+    `varm["pursuit"]`
+        The loadings, n_vars × n_comps. The centred genes times these are the scores.
+    `uns["pursuit"]`
+        `params` with the resolved `n_pcs`; `components`, with each one's `value` of the index and, after `n_null`,
+        its `pvalue`; and others that :doc:`/storage` lists.
+
+    Examples
+    --------
+    >>> import scrrr as sr
+    >>> adata = sr.datasets.simulate_patchseq()["rna"]
+    >>> sr.pp.recipe_patchseq(adata)
+    >>> sr.tl.projection_pursuit(adata)
+    >>> adata.obsm["X_pursuit"].shape
+    (300, 2)
+    """
+    keys, adata, n_null = Keys(key_added), modality(data, x), whole_number("n_null", n_null, 0)
+    check_writable(data, copy=copy)
+    if n_null and index == "variance":
+        raise ValueError("`n_null` keeps the variances as they are. `pl.spectrum` compares those with noise.")
+    rows, columns = full_mask(adata, mask_obs, "obs", within=data), full_mask(adata, mask_var, "var")
+    n_comps, n_starts = (
+        whole_number("n_comps", n_comps, 1),
+        n_starts and whole_number("n_starts", n_starts, 1),
+    )
+    pursuit = Pursuit(
+        checked_index(index, n_comps, data, adata.obs_names[rows], groupby, covariate), n_comps, n_starts
+    )
+    components, sphere = checked_components(adata, layer, rows, columns, n_comps, n_pcs)
+
+    generator, whitening = np.random.default_rng(rng), components.whitening(len(sphere.sd))
+    directions, values = pursuit.run(sphere, whitening, generator)
+    loadings, genes = directions @ whitening, np.flatnonzero(columns)[components.genes]
+    scores = sphere.Z @ directions.T
+    if not rows.all():
+        scores = linear_scores(
+            layer_of(adata, layer), genes, loadings.T, components.moments.x_mean[components.genes]
+        )
+    name = index if isinstance(index, str) else getattr(index, "__name__", type(index).__name__)
+    params = {
+        "index": name,
+        "n_comps": n_comps,
+        "n_pcs": len(sphere.sd),
+        "layer": layer,
+        "n_starts": n_starts,
+    }
+    params |= {"groupby": groupby, "covariate": covariate, "n_null": n_null, "rng": stored_seed(rng)}
+    entry = {"format_version": FORMAT_VERSION, "method": "projection_pursuit", "params": params}
+    entry |= described(components, adata.var_names[columns], loadings)
+    measures = {"value": values, "sd": np.linalg.norm(directions, axis=1)}
+    if n_null:
+        setting, seeds = (pursuit, len(sphere.Z), sphere.sd), generator.spawn(n_null)
+        entry["null"] = null = np.array(resample(by_chance, setting, seeds, n_jobs, "Gaussian data"))
+        measures["pvalue"] = calibrated(values, null)
+    entry["components"] = table(pd.Index([str(k + 1) for k in range(n_comps)]), **measures)
+
+    result = destination(data, copy=copy)
+    adata = modality(result, x)
+    adata.obsm[keys.scores], adata.uns[keys.fit] = scores, entry
+    adata.varm[keys.fit] = full_length(adata, genes, loadings)
+    return result if copy else None

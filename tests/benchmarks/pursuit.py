@@ -1,0 +1,84 @@
+"""How well each index keeps cell types together, and its speed beside scikit-learn's."""
+
+from functools import partial
+
+import numpy as np
+from anndata import AnnData
+from sklearn.decomposition import FastICA
+from sklearn.manifold import TSNE
+
+import scrrr as sr
+from scrrr._core.pursuit.search import INDICES
+from scrrr._core.pursuit.simple import Negentropy
+from tests.benchmarks.timing import duration, header, ratio_header, ratio_row, row, seconds
+from tests.pbmc import PREPROCESSINGS, SETS, accuracy, preprocessed, principal_components
+
+OPTIONS = {"lda": {"groupby": "cell_type"}, "liquid_association": {"n_comps": 3}}
+
+
+def pursue(adata, index, **options):
+    sr.tl.projection_pursuit(adata, index=index, **OPTIONS.get(index, {}), **options)
+    return adata.obsm["X_pursuit"][:, :2]
+
+
+def quality():
+    sets = {
+        f"{name.split('_')[-1 if 'ding' in name else 0]} {how}": preprocessed(name, how)
+        for how in PREPROCESSINGS
+        for name in SETS
+    }
+    header("index", *sets)
+    for index in INDICES:
+        row(f"`{index}`", *(f"{accuracy(pursue(adata, index), adata):.3f}" for adata in sets.values()))
+    row(
+        "30 principal components", *(f"{accuracy(principal_components(a, 30), a):.3f}" for a in sets.values())
+    )
+
+
+def fast_ica(pcs):
+    sources = FastICA(whiten="unit-variance", random_state=0).fit_transform(pcs)
+    return np.sort(Negentropy()(sources)[0])[:-3:-1]
+
+
+def speed():
+    ratio_header()
+    for name in SETS:
+        for count in 10, 30:
+            adata = AnnData(pcs := principal_components(preprocessed(name, "log"), count))
+            ours, theirs = (
+                seconds(partial(pursue, adata, "negentropy", n_pcs=count)),
+                seconds(partial(fast_ica, pcs)),
+            )
+            gain = adata.uns["pursuit"]["components"]["value"].sum() / fast_ica(pcs).sum()
+            ratio_row(
+                f"negentropy, {name}, {count} PCs; {gain:.2f} of the peer's index",
+                ours,
+                "`FastICA`",
+                theirs,
+                2,
+            )
+    adata = AnnData(pcs := principal_components(preprocessed("pbmc3k", "log"), 30))
+    theirs = seconds(lambda: TSNE(random_state=0).fit(pcs))
+    ratio_row("sne, pbmc3k, 30 PCs", seconds(partial(pursue, adata, "sne", n_pcs=30)), "`TSNE`", theirs, 10)
+
+
+def growth():
+    source, rng, sets = preprocessed("pbmc3k", "log"), np.random.default_rng(0), {}
+    pcs = principal_components(source, 30)
+    for n in 10_000, 100_000:
+        cells = rng.integers(len(pcs), size=n)
+        obs = {"cell_type": source.obs["cell_type"].to_numpy()[cells]}
+        sets[f"{n:,} cells"] = AnnData(pcs[cells] + 0.5 * rng.normal(size=(n, 30)), obs)
+    header("index, on 30 PCs", *sets)
+    for index in INDICES:
+        row(f"`{index}`", *(duration(seconds(partial(pursue, adata, index), 0.2)) for adata in sets.values()))
+
+
+def main():
+    quality()
+    speed()
+    growth()
+
+
+if __name__ == "__main__":
+    main()
