@@ -33,7 +33,8 @@ myst_heading_anchors = 3
 
 autosummary_ignore_module_all = False
 autodoc_typehints = "description"
-autodoc_typehints_description_target = "documented_params"
+autodoc_typehints_description_target = "documented"
+autodoc_preserve_defaults = True
 napoleon_custom_sections = ["Returns"]  # prose and a list of slots, not a list of types
 napoleon_use_ivar = True
 python_use_unqualified_type_names = True
