@@ -35,8 +35,7 @@ autosummary_ignore_module_all = False
 autodoc_typehints = "description"
 autodoc_typehints_description_target = "documented"
 autodoc_preserve_defaults = True
-napoleon_custom_sections = ["Returns"]  # prose and a list of slots, not a list of types
-napoleon_use_ivar = True
+napoleon_custom_sections = ["Returns", ("Attributes", "params_style")]  # neither lists types
 python_use_unqualified_type_names = True
 
 bibtex_bibfiles = ["references.bib"]
