@@ -1,6 +1,7 @@
 """Timing and reporting, shared by the benchmarks."""
 
 import time
+import tracemalloc
 import warnings
 
 from threadpoolctl import threadpool_limits
@@ -39,3 +40,27 @@ def ratio_header():
 def ratio_row(work, ours, peer, theirs, target):
     verdict = f"{target:g}x" + ("" if theirs / ours >= target else ", missed")
     row(work, duration(ours), peer, duration(theirs), f"{theirs / ours:.1f}x", verdict)
+
+
+def limit_header():
+    header("work", "time", "against", "its time", "ratio", "target: at most")
+
+
+def limit_row(work, ours, other, theirs, limit):
+    verdict = f"{limit:g}x" + ("" if ours / theirs <= limit else ", missed")
+    row(work, duration(ours), other, duration(theirs), f"{ours / theirs:.1f}x", verdict)
+
+
+def peak_bytes(function):
+    """The most memory that Python and NumPy hold at once during a call, beyond what they held before."""
+    tracemalloc.start()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def size(n_bytes):
+    return f"{n_bytes / 2**20:.3g} MiB" if n_bytes < 999.5 * 2**20 else f"{n_bytes / 2**30:.3g} GiB"

@@ -35,7 +35,9 @@ class Pool:
     def __init__(self, moments: Moments, genes: np.ndarray | None = None) -> None:
         self.moments = moments
         self._system: System | None = None
-        self._step = 64 if moments.problem.X.small else 384  # spare genes are cheaper than more passes
+        # With many cells, spare genes are cheaper than more passes. How X is stored has no say, since rough
+        # searches for a number of genes end where the pool's history takes them.
+        self._step = 64 if len(moments.Y) <= 10_000 else 384
         if genes is None:
             self._set(np.zeros(0, dtype=np.int64))
             self.reserve(1)

@@ -82,7 +82,7 @@ def _values(
 class Totals:
     """Sums over all cells, from which a fold takes its own by subtracting its few test cells.
 
-    Rows of XᵀX are kept: all of them for few genes, and those that were asked for if X is sparse and tall.
+    Rows of XᵀX are kept: all of them for few genes, and those that were asked for if X is large, very sparse and in memory.
     """
 
     D: np.ndarray
@@ -98,7 +98,11 @@ class Totals:
         n, p = X.matrix.shape
         if p <= self.FEW_GENES and 3 * n > p:
             self.gram = X.gram(np.ones(n), np.arange(p)) if self.gram is None else self.gram
-        elif not X.filled and not X.small:
+        elif (
+            not X.small
+            and sparse.issparse(X.matrix.source)
+            and X.matrix.source.nnz < 0.04 * np.prod(X.matrix.source.shape, dtype=float)
+        ):
             self.rows = {} if self.rows is None else self.rows
 
     def among(self, genes: np.ndarray) -> np.ndarray:

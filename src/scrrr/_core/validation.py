@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -53,16 +54,18 @@ def cross_validate(
     problem, totals = whole.problem, whole.sums
     totals.keep_gram(problem.X)
     sample = partial(_sample, whole.y.scale, totals, select)
-    pool = sample(problem, np.ones(len(problem.Y))) if penalties is None or totals.rows is not None else None
-    grids = [(model, model.grid(pool) if penalties is None and pool else penalties) for model in models]
-    paths = []
-    if pool is not None and totals.rows is not None:
-        # Passes are dear, so the fit to all cells goes first. It gathers most of the rows of XᵀX that the
-        # folds need, and its pool saves them a round. Each still checks its solutions against all genes.
-        paths, sample = _paths(grids, pool), partial(sample, genes=pool.genes)
+    dear = totals.gram is None and not problem.X.small
+    pool: Any = sample(problem, np.ones(len(problem.Y))) if penalties is None or dear else None
+    grids = [(model, model.grid(pool) if penalties is None else penalties) for model in models]
+    paths: list[list[Fit]] = []
+    if dear:
+        # Where passes are dear, the fit to all cells goes first. It tells the folds which genes to try,
+        # which saves them a round. Each still checks its solutions against all genes.
+        paths = _paths(grids, pool)
+        sample = partial(sample, guides=[max(path, key=lambda fit: len(fit.genes)) for path in paths])
     del pool
-    jobs = [*splits] if paths else [None, *splits]
-    results = resample(partial(_run, sample, grids), problem, jobs, n_jobs, "Cross-validation")
+    jobs = [*splits] if dear else [None, *splits]
+    results: list[Any] = resample(partial(_run, sample, grids), problem, jobs, n_jobs, "Cross-validation")
     paths = paths or results.pop(0)
     settings = [model for model, path in zip(models, paths, strict=True) for _ in path]
     return Validation(settings, [fit for path in paths for fit in path], results)
@@ -74,15 +77,24 @@ def _sample(
     select: Selector | None,
     problem: Problem,
     weights: np.ndarray,
-    genes: np.ndarray | None = None,
+    guides: Sequence[Fit] = (),
 ) -> Pool:
     shared, candidates = totals if weights.max() == 1 else None, select(weights) if select else None
     moments = Moments(problem, weights, y_scale=y_scale, totals=shared, candidates=candidates)
     if totals.gram is not None and problem.missing is None:
-        genes = np.arange(len(totals.gram))  # all of G is cheaper here than checks on other genes
-    pool = Pool(moments, genes)
+        return Pool(
+            moments, np.arange(len(totals.gram))
+        )  # all of G is cheaper here than checks on other genes
+    likely = [_contenders(moments, fit) for fit in guides if len(fit.genes) < Totals.FEW_GENES]
+    pool = Pool(moments, np.unique(np.concatenate(likely)) if likely else None)
     pool.reserve(128)
     return pool
+
+
+def _contenders(moments: Moments, fit: Fit) -> np.ndarray:
+    """Return the genes of a similar sample's fit, and those that covary most with its residuals in this one."""
+    left = fit.V @ (moments.C - fit.coef.T @ moments.gram_times(fit.genes, fit.W))
+    return np.concatenate([fit.genes, np.argsort(-(left * left).sum(axis=0))[: 3 * len(fit.genes)]])
 
 
 def _paths(grids: list[tuple[Model, np.ndarray]], pool: Pool) -> list[list[Fit]]:

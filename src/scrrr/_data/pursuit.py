@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from .._core.matrix import Matrix
+from .._core.matrix import Matrix, in_memory
 from .._core.messages import check_choice, listing, warn
 from .._core.pursuit.components import Components, principal_components
 from .._core.pursuit.index import ProjectionIndex, Search, Sphere
@@ -18,6 +18,8 @@ from .access import layer_of, obs_column
 from .fits import table
 from .numbers import whole_number
 from .paired import checked_moments
+
+MAX_STREAMED_GENES = 8192
 
 Index: TypeAlias = str | ProjectionIndex | Callable[[np.ndarray], tuple[float, np.ndarray]]
 
@@ -94,6 +96,11 @@ def checked_components(
     whole_number("n_comps", n_comps, 1, min(n - 1, p), why)
     wanted = n_comps if n_pcs is None else whole_number("n_pcs", n_pcs, n_comps, min(n - 1, p), why)
     matrix = Matrix(layer_of(adata, layer), rows, columns)
+    if p > MAX_STREAMED_GENES and not in_memory(matrix.source):
+        raise ValueError(
+            f"Principal components of data that is not in memory are limited to {MAX_STREAMED_GENES:,} genes, "
+            f"and {p:,} are in use. Mark variable genes first, or pass `mask_var`."
+        )
     moments = checked_moments(
         "The data", adata.var_names[columns], matrix, np.zeros((n, 0)), np.ones((n, 1)), False
     )

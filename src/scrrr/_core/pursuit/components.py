@@ -13,7 +13,6 @@ from ..moments import Moments
 from .index import Sphere
 
 MOST_AUTOMATIC, CELLS_PER_COMPONENT, FEW_GENES = 30, 10, 50
-MAX_STREAMED_GENES = 8192
 
 
 @dataclass(frozen=True)
@@ -79,11 +78,6 @@ def principal_components(moments: Moments, wanted: int) -> Components:
     genes, n, matrix = np.flatnonzero(moments.usable), int(moments.n), moments.problem.X.matrix
     p = len(genes)
     count = min(max(wanted, FEW_GENES if p <= FEW_GENES else MOST_AUTOMATIC + 10), n - 1, p)
-    if p > MAX_STREAMED_GENES and not in_memory(matrix.source):
-        raise ValueError(
-            f"Principal components of data that is not in memory are limited to {MAX_STREAMED_GENES:,} genes, "
-            f"and {p:,} are in use. Mark variable genes first, or pass `mask_var`."
-        )
     if p <= max(500, 2 * count, min(n // 4, 3000)) or not in_memory(matrix.source):
         variances, axes = eigh(moments.gram(genes), subset_by_index=[p - count, p - 1], overwrite_a=True)
         variances, axes = variances[::-1], axes.T[::-1]
