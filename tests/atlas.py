@@ -16,10 +16,7 @@ def atlas_arrays(n, p, q=30, filled=0.02, seed=0):
     """Float32 CSR cells, and responses that depend on the planted genes at rank 2."""
     rng, per_cell = np.random.default_rng(seed), int(p * filled)
     stride = p // per_cell
-    indices = (
-        rng.integers(stride, size=(n, per_cell), dtype=np.int32)
-        + np.arange(per_cell, dtype=np.int32) * stride
-    )
+    indices = rng.integers(stride, size=(n, per_cell), dtype=np.int32) + np.arange(per_cell, dtype=np.int32) * stride
     values = 0.5 + rng.standard_exponential(indices.size, dtype=np.float32)
     X = sparse.csr_matrix((values, indices.ravel(), np.arange(n + 1) * per_cell), shape=(n, p))
     angles = np.arange(N_PLANTED) * 2.4

@@ -49,6 +49,4 @@ def principal_components(adata, count):
 def accuracy(scores, adata):
     """15 nearest neighbours, in 5 folds."""
     with warnings.catch_warnings(action="ignore"):
-        return cross_val_score(
-            KNeighborsClassifier(15), scores, adata.obs["cell_type"].astype(str), cv=5
-        ).mean()
+        return cross_val_score(KNeighborsClassifier(15), scores, adata.obs["cell_type"].astype(str), cv=5).mean()

@@ -32,9 +32,7 @@ def paired(n=90, p=60, genes=(), responses=(*AWKWARD, "sag", "rheobase")):
     angles = np.arange(12) * 2.4
     X[:, :12] += factors @ [np.cos(angles), np.sin(angles)] * np.where(np.arange(12) < len(genes), 4, 1)
     Y = factors @ rng.normal(size=(2, len(responses))) + 0.5 * rng.normal(size=(n, len(responses)))
-    obs = pd.DataFrame(
-        {"kind": np.where(factors[:, 0] > 0, "type 10", "type 2")}, [f"c{i}" for i in range(n)]
-    )
+    obs = pd.DataFrame({"kind": np.where(factors[:, 0] > 0, "type 10", "type 2")}, [f"c{i}" for i in range(n)])
     names = [*genes, *(f"Gene{j}" for j in range(len(genes), p))]
     rna = quietly(AnnData, 5 + 2 * X, obs, pd.DataFrame(index=names))
     ephys = AnnData(Y * 10 - 60, obs[[]], pd.DataFrame(index=list(responses)))

@@ -21,9 +21,7 @@ def as_mudata(X, Y, genes=None, responses=None, **obs):
     responses = [f"feature{j}" for j in range(Y.shape[1])] if responses is None else responses
     with warnings.catch_warnings(action="ignore"):  # of duplicate names, which some tests want
         rna = AnnData(X, pd.DataFrame(obs, index=cells), pd.DataFrame(index=genes))
-        return MuData(
-            {"rna": rna, "ephys": AnnData(Y, pd.DataFrame(index=cells), pd.DataFrame(index=responses))}
-        )
+        return MuData({"rna": rna, "ephys": AnnData(Y, pd.DataFrame(index=cells), pd.DataFrame(index=responses))})
 
 
 def toy_arrays(n=90, p=160, q=6, rank=2, seed=0, filled=0.6):
@@ -69,20 +67,16 @@ def arrays(mdata):
     """Dense X and Y of the complete cells and the variable genes."""
     rna, ephys = mdata["rna"], mdata["ephys"]
     cells = rna.obs_names.intersection(ephys.obs_names[np.isfinite(ephys.X).all(1)], sort=False)
-    X = rna.X[rna.obs_names.get_indexer(cells)][
-        :, np.flatnonzero(rna.var.get("highly_variable", np.ones(rna.n_vars)))
-    ]
-    return (X.toarray() if sparse.issparse(X) else X).astype(float), ephys.X[
-        ephys.obs_names.get_indexer(cells)
-    ].astype(float)
+    X = rna.X[rna.obs_names.get_indexer(cells)][:, np.flatnonzero(rna.var.get("highly_variable", np.ones(rna.n_vars)))]
+    return (X.toarray() if sparse.issparse(X) else X).astype(float), ephys.X[ephys.obs_names.get_indexer(cells)].astype(
+        float
+    )
 
 
 def loadings(mdata, key="srrr"):
     """W among the candidate genes, and V."""
     rna = mdata["rna"]
-    return rna.varm[key][np.flatnonzero(rna.var.get("highly_variable", np.ones(rna.n_vars)))], mdata[
-        "ephys"
-    ].varm[key]
+    return rna.varm[key][np.flatnonzero(rna.var.get("highly_variable", np.ones(rna.n_vars)))], mdata["ephys"].varm[key]
 
 
 def coefficients(mdata, key="srrr"):

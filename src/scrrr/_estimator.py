@@ -22,9 +22,7 @@ from ._data.numbers import whole_number
 from ._data.settings import checked_rrr, review
 
 
-class SparseRRR(
-    ClassNamePrefixFeaturesOutMixin, MultiOutputMixin, RegressorMixin, TransformerMixin, BaseEstimator
-):
+class SparseRRR(ClassNamePrefixFeaturesOutMixin, MultiOutputMixin, RegressorMixin, TransformerMixin, BaseEstimator):
     """Sparse reduced-rank regression on arrays, for pipelines and grid searches.
 
     It gives the fit of :func:`scrrr.tl.sparse_rrr`, with two allowances for searches: a rank above what the
@@ -78,9 +76,7 @@ class SparseRRR(
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit samples × features, dense or sparse, to one target or to samples × targets."""
-        X, y = validate_data(
-            self, X, y, accept_sparse="csr", multi_output=True, y_numeric=True, ensure_min_samples=2
-        )
+        X, y = validate_data(self, X, y, accept_sparse="csr", multi_output=True, y_numeric=True, ensure_min_samples=2)
         Y = np.asarray(y, dtype=np.float64).reshape(len(y), -1)
         moments = Moments(Problem(Predictors.of(Matrix(X)), Y, np.ones((len(Y), 1)), self.scale))
         model = RRR(self.rank, self.l1_ratio, self.penalty, self.n_genes, self.relax, self.sparsity)

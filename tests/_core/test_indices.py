@@ -40,9 +40,7 @@ def test_a_gaussian_scores_zero_and_other_laws_more(name):
 def test_values_match_closed_forms():
     assert_allclose(INDICES["cumulant"]()(quantiles(stats.uniform))[0], 1.2**2 / 48, rtol=1e-4)
     assert_allclose(INDICES["holes"]()(quantiles(stats.norm))[0], 1 - 0.5**0.5, rtol=1e-4)
-    assert_allclose(
-        INDICES["negentropy"].gaussian, stats.norm.expect(lambda z: np.logaddexp(z, -z) - np.log(2))
-    )
+    assert_allclose(INDICES["negentropy"].gaussian, stats.norm.expect(lambda z: np.logaddexp(z, -z) - np.log(2)))
 
 
 def test_density_indices_match_integrals_over_a_plain_kernel_estimate():

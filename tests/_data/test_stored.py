@@ -101,9 +101,7 @@ def twins():
 def test_duplicate_names_are_told_apart_even_after_reordering(twins):
     for mdata in twins, rebuilt(twins, rna=twins["rna"][:, ::-1]):
         side = load_fit(mdata, "srrr").x
-        np.testing.assert_allclose(
-            mdata["rna"].X[:, find(mdata, mdata["rna"])].mean(axis=0), side.table["mean"]
-        )
+        np.testing.assert_allclose(mdata["rna"].X[:, find(mdata, mdata["rna"])].mean(axis=0), side.table["mean"])
 
 
 def test_an_ambiguous_duplicate_is_refused(twins):

@@ -49,9 +49,7 @@ def cross_validations(m1, X, Y):
     ratio_row("the same on two threads", seconds(partial(grid, n_jobs=2)), "one thread", ours, 1.6)
     ranks = {(rank, 1): PENALTIES for rank in range(1, 17)}
     ours = seconds(ours_cv(m1, rank=range(1, 17), l1_ratio=1, penalty=PENALTIES))
-    ratio_row(
-        "cross-validation, M1, 16 ranks", ours, WARM, seconds(partial(theirs, ranks, peers.warm_step)), 25
-    )
+    ratio_row("cross-validation, M1, 16 ranks", ours, WARM, seconds(partial(theirs, ranks, peers.warm_step)), 25)
     return np.array([values[-1] for values in papers[0]])
 
 
@@ -60,9 +58,7 @@ def other_sets():
         mdata = prepared(name)
         X, Y = arrays(mdata)
         mdata = as_mudata(X, Y)
-        theirs = seconds(
-            partial(peers.cross_validate, X, Y, ten_folds(X), default_grid(mdata), peers.warm_step)
-        )
+        theirs = seconds(partial(peers.cross_validate, X, Y, ten_folds(X), default_grid(mdata), peers.warm_step))
         ratio_row(f"cross-validation, `{name}`, default grid", seconds(ours_cv(mdata)), WARM, theirs, 10)
 
 
@@ -98,9 +94,7 @@ def sparse_cca(m1, X, Y):
 def costs(m1, X, Y):
     limit_header()
     for name, options in {"`n_genes=20`": {}, "`penalty=1`": {"penalty": 1}}.items():
-        element, by_row = (
-            seconds(partial(sr.tl.sparse_rrr, m1, sparsity=s, **options)) for s in ("element", "row")
-        )
+        element, by_row = (seconds(partial(sr.tl.sparse_rrr, m1, sparsity=s, **options)) for s in ("element", "row"))
         limit_row(f"element-wise fit, {name}", element, "row-wise", by_row, 2)
     gaps = as_mudata(X, with_gaps(Y))
     tools = {
@@ -129,9 +123,7 @@ def costs(m1, X, Y):
 
 
 def path_quality(X, Y, papers):
-    header(
-        "path fits against the paper's objective", "lower", "equal within 1e-6", "higher", "mean difference"
-    )
+    header("path fits against the paper's objective", "lower", "equal within 1e-6", "higher", "mean difference")
     fuzik = arrays(prepared("fuzik2016"))
     grid = {(2, 0.5): np.arange(1.6, 3.7, 0.25)}
     theirs = np.array(
@@ -139,13 +131,7 @@ def path_quality(X, Y, papers):
     )
     for name, data, grids, reference in ("M1", (X, Y), M1_GRIDS, papers), ("Fuzik", fuzik, grid, theirs):
         excess = peers.path_objectives(*data, ten_folds(data[0]), grids) / reference - 1
-        row(
-            name,
-            (excess < -1e-6).sum(),
-            (abs(excess) <= 1e-6).sum(),
-            (excess > 1e-6).sum(),
-            f"{excess.mean():.1e}",
-        )
+        row(name, (excess < -1e-6).sum(), (abs(excess) <= 1e-6).sum(), (excess > 1e-6).sum(), f"{excess.mean():.1e}")
 
 
 def main():
@@ -159,7 +145,3 @@ def main():
     sparse_cca(*data)
     costs(*data)
     path_quality(X, Y, papers)
-
-
-if __name__ == "__main__":
-    main()

@@ -103,9 +103,7 @@ def cross_validate(X, Y, folds, grids, step):
                 start = naive if step is warm_step else None
                 fits = naive, relax(Xa, Ya, naive[0], penalty) if naive[0].any() else naive
                 r2 = [1 - ((Yb - Xb @ W @ V.T) ** 2).sum() / (Yb**2).sum() for W, V in fits]
-                rows.append(
-                    (split, rank, l1_ratio, penalty, *r2, objective(Xa, Ya, *naive, penalty, l1_ratio))
-                )
+                rows.append((split, rank, l1_ratio, penalty, *r2, objective(Xa, Ya, *naive, penalty, l1_ratio)))
     return rows
 
 
@@ -160,9 +158,7 @@ def suo(X, Y, n_comps, penalty, tolerance=1e-6):
     n, us, vs = len(X), [], []
     for _ in range(n_comps):
         earlier = Y @ np.reshape(vs, (-1, Y.shape[1])).T
-        basis = np.linalg.svd(Y - earlier @ earlier.T @ Y / n, full_matrices=False)[0][
-            :, : Y.shape[1] - len(vs)
-        ]
+        basis = np.linalg.svd(Y - earlier @ earlier.T @ Y / n, full_matrices=False)[0][:, : Y.shape[1] - len(vs)]
         A = np.reshape(us, (-1, X.shape[1])) @ X.T @ X / n
         design, multipliers = np.asfortranarray(np.vstack([X, np.sqrt(10 * n) * A])), np.zeros(len(A))
         score = np.sqrt(n) * basis @ np.linalg.svd(X.T @ basis, full_matrices=False)[2][0]

@@ -30,9 +30,7 @@ def quality():
     header("index", *sets)
     for index in INDICES:
         row(f"`{index}`", *(f"{accuracy(pursue(adata, index), adata):.3f}" for adata in sets.values()))
-    row(
-        "30 principal components", *(f"{accuracy(principal_components(a, 30), a):.3f}" for a in sets.values())
-    )
+    row("30 principal components", *(f"{accuracy(principal_components(a, 30), a):.3f}" for a in sets.values()))
 
 
 def fast_ica(pcs):
@@ -45,18 +43,9 @@ def speed():
     for name in SETS:
         for count in 10, 30:
             adata = AnnData(pcs := principal_components(preprocessed(name, "log"), count))
-            ours, theirs = (
-                seconds(partial(pursue, adata, "negentropy", n_pcs=count)),
-                seconds(partial(fast_ica, pcs)),
-            )
+            ours, theirs = (seconds(partial(pursue, adata, "negentropy", n_pcs=count)), seconds(partial(fast_ica, pcs)))
             gain = adata.uns["pursuit"]["components"]["value"].sum() / fast_ica(pcs).sum()
-            ratio_row(
-                f"negentropy, {name}, {count} PCs; {gain:.2f} of the peer's index",
-                ours,
-                "`FastICA`",
-                theirs,
-                2,
-            )
+            ratio_row(f"negentropy, {name}, {count} PCs; {gain:.2f} of the peer's index", ours, "`FastICA`", theirs, 2)
     adata = AnnData(pcs := principal_components(preprocessed("pbmc3k", "log"), 30))
     theirs = seconds(lambda: TSNE(random_state=0).fit(pcs))
     ratio_row("sne, pbmc3k, 30 PCs", seconds(partial(pursue, adata, "sne", n_pcs=30)), "`TSNE`", theirs, 10)
@@ -78,7 +67,3 @@ def main():
     quality()
     speed()
     growth()
-
-
-if __name__ == "__main__":
-    main()

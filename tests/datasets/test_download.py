@@ -26,9 +26,7 @@ def server(tmp_path, monkeypatch):
             requests.append(self.path)
 
     files = {"rna": (file.name, hashlib.sha256(CONTENT).hexdigest())}
-    monkeypatch.setitem(
-        _download._SOURCES, "scala2020", _download._Source("lab/repo", "abc123", "data", files)
-    )
+    monkeypatch.setitem(_download._SOURCES, "scala2020", _download._Source("lab/repo", "abc123", "data", files))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("SCRRR_CACHE", str(tmp_path / "cache"))
     with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path / "served")) as http:

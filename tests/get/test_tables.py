@@ -28,9 +28,7 @@ def test_genes_come_strongest_first_with_their_bootstrap():
     assert table["norm"].is_monotonic_decreasing
     np.testing.assert_allclose(table["norm"], np.hypot(table["loading_1"], table["loading_2"]))
     np.testing.assert_array_equal(table["stability"], mdata["rna"].var["srrr_stability"][table.index])
-    np.testing.assert_array_equal(
-        table["high_2"], mdata.uns["srrr_bootstrap"]["genes"]["high_2"][table.index]
-    )
+    np.testing.assert_array_equal(table["high_2"], mdata.uns["srrr_bootstrap"]["genes"]["high_2"][table.index])
     assert "stability" not in sr.get.genes(mdata, key="scca")
 
 
@@ -61,9 +59,7 @@ def test_tables_are_the_same_from_files_and_after_subsetting(tmp_path):
     subset = rebuilt(mdata, rna=mdata["rna"][::-2, ::-3])
     for other in subset, reloaded(mdata, tmp_path / "a.h5mu"), reloaded(mdata, tmp_path / "a.zarr"):
         for table in TABLES:
-            pd.testing.assert_frame_equal(
-                table(other), table(mdata), check_index_type=False, check_column_type=False
-            )
+            pd.testing.assert_frame_equal(table(other), table(mdata), check_index_type=False, check_column_type=False)
 
 
 @pytest.mark.parametrize("table", TABLES)

@@ -132,9 +132,7 @@ def test_rank_one_has_a_row_per_variable(n_genes, responses):
 
 
 @pytest.mark.parametrize(
-    "saving",
-    [{"dpi": 72}, {"dpi": 200, "bbox_inches": "tight"}, {"format": "pdf"}, {"format": "svg"}],
-    ids=str,
+    "saving", [{"dpi": 72}, {"dpi": 200, "bbox_inches": "tight"}, {"format": "pdf"}, {"format": "svg"}], ids=str
 )
 def test_forty_genes_are_legible_as_saved(saving):
     figure = sr.pl.bibiplot(real("scala2020", n_genes=40), color="family", return_fig=True)
@@ -178,3 +176,10 @@ def test_real_data_is_legible_and_all_in_view(name, rank, color):
     for ax in figure.axes:
         assert 8 <= len(ax.texts) <= 21
         assert all(ax.viewLim.contains(*xy) for xy in np.vstack([dots(ax)[0], tips(ax)]))
+
+
+def test_a_cell_without_any_response_is_drawn_among_the_genes_only():
+    mdata = paired()
+    mdata["ephys"].X[3] = np.nan
+    sr.tl.sparse_rrr(mdata, n_genes=8)
+    assert [len(dots(ax)[0]) for ax in sr.pl.bibiplot(mdata, color="kind", show=False)] == [90, 89]

@@ -40,9 +40,7 @@ def test_large_means_and_constant_columns(dtype, mean, as_type):
     X = (adata.X + mean).astype(dtype)
     X[:, 18], X[:, 19] = 0, -65.3
     adata.X = as_type(X)
-    assert_correlations(
-        sr.pl.biplot(adata, "X_mine", variables=18, show=False), X, adata, adata.obsm["X_mine"][:, :2]
-    )
+    assert_correlations(sr.pl.biplot(adata, "X_mine", variables=18, show=False), X, adata, adata.obsm["X_mine"][:, :2])
     assert not tips(sr.pl.biplot(adata, "mine", variables=["Gene18", "Gene19"], show=False)).any()
 
 
@@ -62,10 +60,7 @@ def test_pca_uses_its_own_genes_and_layer_also_when_backed(tmp_path):
 def test_the_bibiplot_is_two_biplots():
     mdata = analysed()
     for mod, half in zip(mdata.mod, sr.pl.bibiplot(mdata, show=False), strict=True):
-        for ax in (
-            sr.pl.biplot(mdata, "srrr", mod=mod, show=False),
-            sr.pl.biplot(mdata[mod], "srrr", show=False),
-        ):
+        for ax in (sr.pl.biplot(mdata, "srrr", mod=mod, show=False), sr.pl.biplot(mdata[mod], "srrr", show=False)):
             assert texts(ax.texts) == texts(half.texts)
             np.testing.assert_allclose(tips(ax), tips(half), atol=1e-6)
             np.testing.assert_allclose(dots(ax)[0], dots(half)[0], atol=1e-6)

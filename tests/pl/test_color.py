@@ -28,9 +28,7 @@ def test_categories_get_scanpys_colours(n):
     ours = by_label(cell_colors(adata, "kind"))
     adata.obsm["X_umap"] = np.zeros((90, 2))
     sc.pl.umap(adata, color="kind", show=False, legend_loc=None)
-    assert ours == dict(
-        zip(adata.obs["kind"].cat.categories, map(to_hex, adata.uns["kind_colors"]), strict=True)
-    )
+    assert ours == dict(zip(adata.obs["kind"].cat.categories, map(to_hex, adata.uns["kind_colors"]), strict=True))
 
 
 @pytest.mark.parametrize("name", ["kind", "rna:kind"])

@@ -36,9 +36,7 @@ def test_the_picture_is_whole_and_the_same_from_files_and_changes_nothing(plot, 
     mdata = analysed()
 
     def state():
-        return pickle.dumps(
-            [(dict(d.uns), d.obs.to_dict(), str(d.obs.dtypes)) for d in (mdata, *mdata.mod.values())]
-        )
+        return pickle.dumps([(dict(d.uns), d.obs.to_dict(), str(d.obs.dtypes)) for d in (mdata, *mdata.mod.values())])
 
     state()  # pandas fills its caches
     before, figure = state(), plot(mdata, return_fig=True)

@@ -11,9 +11,7 @@ def test_bars_are_loadings_and_lines_their_intervals(mod, table):
     axes = sr.pl.loadings(mdata, mod=mod, show=False)
     names = texts(axes[0].get_yticklabels())
     for k, ax in enumerate(axes):
-        np.testing.assert_allclose(
-            [bar.get_width() for bar in ax.patches], mdata[mod][:, names].varm["srrr"][:, k]
-        )
+        np.testing.assert_allclose([bar.get_width() for bar in ax.patches], mdata[mod][:, names].varm["srrr"][:, k])
         intervals = mdata.uns["srrr_bootstrap"][table].loc[names, [f"low_{k + 1}", f"high_{k + 1}"]]
         np.testing.assert_array_equal(np.array(ax.collections[0].get_segments())[:, :, 0], intervals)
 

@@ -38,9 +38,7 @@ def test_a_lone_label_continues_its_line_unless_cells_are_there():
 
 
 def test_segments_meet_boxes_as_in_matplotlib():
-    a, b, centre, half = (
-        np.random.default_rng(0).uniform(size=(4, 200, 2)) * np.array([1, 1, 1, 0.3])[:, None, None]
-    )
+    a, b, centre, half = np.random.default_rng(0).uniform(size=(4, 200, 2)) * np.array([1, 1, 1, 0.3])[:, None, None]
     expected = [
         Path([p, q]).intersects_bbox(Bbox([c - h, c + h]), filled=False)
         for p, q, c, h in zip(a, b, centre, half, strict=True)

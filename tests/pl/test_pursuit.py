@@ -40,9 +40,7 @@ def test_other_colours_give_no_accuracy(adata, color):
 def test_the_spectrum_has_the_eigenvalues(adata):
     used, others, *_ = sr.pl.spectrum(adata, show=False).lines
     assert len(used.get_ydata()) == 5
-    assert_allclose(
-        np.r_[used.get_ydata(), others.get_ydata()], np.linalg.eigvalsh(np.cov(adata.X.T, ddof=0))[:-41:-1]
-    )
+    assert_allclose(np.r_[used.get_ydata(), others.get_ydata()], np.linalg.eigvalsh(np.cov(adata.X.T, ddof=0))[:-41:-1])
 
 
 @pytest.mark.parametrize("plot", [sr.pl.spectrum, sr.pl.compare_projections])

@@ -148,9 +148,7 @@ def test_text_becomes_annotations():
         "run": ["A1", "A2", "A3", "11"],
     }
     genes = COUNTS.T.assign(chromosome=["chr1", "chr2", "chrX"])
-    mdata = sr.pp.pair(
-        rna=genes, ephys=EPHYS.assign(**labels), obs=pd.Series(list("wxyz"), CELLS, name="type")
-    )
+    mdata = sr.pp.pair(rna=genes, ephys=EPHYS.assign(**labels), obs=pd.Series(list("wxyz"), CELLS, name="type"))
     assert_holds(mdata["rna"], COUNTS)
     assert_holds(mdata["ephys"], EPHYS)
     assert list(mdata.obs) == ["type", "type (ephys)", "batch", "good", "day", "run"]
@@ -178,9 +176,7 @@ def test_spellings_match_and_lone_cells_stay(caplog):
         assert told in caplog.text
 
 
-@pytest.mark.parametrize(
-    ("ours", "theirs"), [(["a1", "A1"], ["a_1", "A1"]), (["c1_11", "x"], ["c11_1", "x"])]
-)
+@pytest.mark.parametrize(("ours", "theirs"), [(["a1", "A1"], ["a_1", "A1"]), (["c1_11", "x"], ["c11_1", "x"])])
 def test_ambiguous_spellings_do_not_match(ours, theirs, caplog):
     mdata = sr.pp.pair(rna=COUNTS[:2].set_axis(ours), ephys=EPHYS[:2].set_axis(theirs))
     assert (list(mdata["rna"].obs_names), list(mdata["ephys"].obs_names)) == (ours, theirs)
@@ -292,10 +288,7 @@ def test_values_follow_their_cells(values, order, form, respell):
 
 def test_from_the_published_m1_files_to_a_fit(tmp_path):
     folder = data_path("upstream", "scala2020")
-    tables = {
-        "rna": pd.read_csv(folder / "gene_counts.csv"),
-        "ephys": pd.read_csv(folder / "ephys_values.csv"),
-    }
+    tables = {"rna": pd.read_csv(folder / "gene_counts.csv"), "ephys": pd.read_csv(folder / "ephys_values.csv")}
     with pytest.raises(ValueError, match="sep="):
         sr.pp.pair(**tables, obs=pd.read_csv(folder / "mini-atlas-meta-data.csv", on_bad_lines="skip"))
     mdata = sr.pp.pair(**tables, obs=pd.read_csv(folder / "mini-atlas-meta-data.csv", sep="\t"))

@@ -51,11 +51,7 @@ def test_a_cell_without_counts_is_named(caplog):
 @pytest.mark.parametrize(
     ("tool", "X", "match"),
     [
-        (
-            sr.pp.quantile_normalize,
-            np.where(np.arange(30) == 4, np.nan, counts()),
-            "NaN or infinite values in '4'",
-        ),
+        (sr.pp.quantile_normalize, np.where(np.arange(30) == 4, np.nan, counts()), "NaN or infinite values in '4'"),
         (sr.pp.recipe_pursuit, np.log1p(counts()), "already normalised"),
         (sr.pp.recipe_pursuit, np.eye(20), "Raise `max_zeros`"),
     ],

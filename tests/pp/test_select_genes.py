@@ -39,9 +39,7 @@ def selected(X, **options):
 @given(st.integers(0, 1000), st.integers(1, 79), st.sampled_from([("reads", 32), ("umis", 0)]))
 def test_follows_the_published_rule(seed, n_top, kind):
     X = reads(seed)
-    np.testing.assert_array_equal(
-        selected(X, n_top_genes=n_top, counts=kind[0]), by_threshold(X, n_top, kind[1])
-    )
+    np.testing.assert_array_equal(selected(X, n_top_genes=n_top, counts=kind[0]), by_threshold(X, n_top, kind[1]))
 
 
 @pytest.mark.parametrize(("name", "threshold"), [("scala2020_phys_temp", 32), ("fuzik2016", 0)])

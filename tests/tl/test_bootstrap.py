@@ -23,17 +23,13 @@ def test_equals_refitting_copies_of_the_resampled_cells(groups, gaps):
     sr.tl.bootstrap(mdata, n_boot=12, groups=groups)
 
     aligned, V = [], loadings(mdata)[1]
-    for W_b, V_b in slow_replicates(
-        X, Y, mouse if groups else np.arange(200), 12, sr.tl.sparse_rrr, penalty=0.5
-    ):
+    for W_b, V_b in slow_replicates(X, Y, mouse if groups else np.arange(200), 12, sr.tl.sparse_rrr, penalty=0.5):
         left, _, right = np.linalg.svd(V_b.T @ V)
         aligned.append(np.vstack([W_b, V_b]) @ left @ right)
     frequency, result = np.array(aligned).any(2).mean(0)[:160], mdata.uns["srrr_bootstrap"]
     assert_allclose(mdata["rna"].var["srrr_stability"], frequency)
     assert_allclose(result["genes"]["frequency"], frequency[frequency > 0])
-    assert_allclose(
-        list(result["top20"].values()), [np.sort(frequency)[-20:].mean(), np.sort(frequency)[-20:].std()]
-    )
+    assert_allclose(list(result["top20"].values()), [np.sort(frequency)[-20:].mean(), np.sort(frequency)[-20:].std()])
     for stem, bound in zip(["low", "high"], np.quantile(aligned, [0.025, 0.975], axis=0), strict=True):
         assert_allclose(result["genes"].filter(like=stem), bound[:160][frequency > 0], atol=1e-4)
         assert_allclose(result["responses"].filter(like=stem), bound[160:], atol=1e-4)
@@ -45,9 +41,7 @@ def test_sparse_cca(method):
     sr.tl.sparse_cca(mdata, method=method, n_genes=6)
     sr.tl.bootstrap(mdata, key="scca", n_boot=8)
     options = {"method": method, "penalty": mdata.uns["scca"]["params"]["penalty"]}
-    selected = [
-        W.any(1) for W, _ in slow_replicates(*toy_arrays(), np.arange(90), 8, sr.tl.sparse_cca, **options)
-    ]
+    selected = [W.any(1) for W, _ in slow_replicates(*toy_arrays(), np.arange(90), 8, sr.tl.sparse_cca, **options)]
     assert_allclose(mdata["rna"].var["scca_stability"], np.mean(selected, axis=0))
 
 

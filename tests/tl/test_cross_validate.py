@@ -23,9 +23,7 @@ def folds_of(n, k=3):
 
 
 @pytest.mark.parametrize(("n", "p"), [(90, 160), (90, 400)], ids=["all of G", "growing pool"])
-@pytest.mark.parametrize(
-    "options", [{}, {"covariates": "age"}, {"sparsity": "element"}, {"gaps": 0.2}], ids=str
-)
+@pytest.mark.parametrize("options", [{}, {"covariates": "age"}, {"sparsity": "element"}, {"gaps": 0.2}], ids=str)
 def test_scores_equal_separate_fits_to_each_training_set(n, p, options):
     X, Y = toy_arrays(n, p)
     options, age = dict(options), X[:, 2] + np.arange(n) / 20
@@ -41,9 +39,7 @@ def test_scores_equal_separate_fits_to_each_training_set(n, p, options):
         alone = as_mudata(peers.standardise(residual, train), Y / y_scale, age=age)
         setting = {"rank": row.rank, "penalty": row.penalty, "relax": row.relaxed}
         sr.tl.sparse_rrr(alone, mask_obs=np.isin(range(n), train), scale=False, **setting, **options)
-        baseline = np.transpose(
-            [Z @ np.linalg.lstsq(Z[k := train[np.isfinite(y[train])]], y[k])[0] for y in Y.T]
-        )
+        baseline = np.transpose([Z @ np.linalg.lstsq(Z[k := train[np.isfinite(y[train])]], y[k])[0] for y in Y.T])
         error = np.nansum((Y / y_scale - sr.get.prediction(alone).to_numpy())[test] ** 2)
         assert_allclose(row.r2, 1 - error / np.nansum(((Y - baseline) / y_scale)[test] ** 2), atol=2e-3)
         assert row.n_genes == len(alone.uns["srrr"]["genes"])
@@ -61,9 +57,7 @@ def test_summary_best_and_predictions_follow_from_the_scores():
     best = summary.loc[summary["r2"].idxmax()]
     near = summary[summary["r2"] >= best["r2"] - best["r2_se"]]
     assert result["best"] == {"relax": best["relaxed"], **best[["rank", "l1_ratio", "penalty"]]}
-    assert (
-        result["best_1se"]["penalty"] in near["penalty"][near["n_genes"] == near["n_genes"].min()].to_numpy()
-    )
+    assert result["best_1se"]["penalty"] in near["penalty"][near["n_genes"] == near["n_genes"].min()].to_numpy()
 
     Y, (train, test) = mdata["ephys"].X, folds_of(90, 5)[0]
     r2 = (
@@ -72,9 +66,7 @@ def test_summary_best_and_predictions_follow_from_the_scores():
         / (((Y - Y[train].mean(0)) / Y.std(0))[test] ** 2).sum()
     )
     assert_allclose(r2, scores["r2"].iloc[best.name])
-    setting = result["path"].query(
-        "rank == @best['rank'] and l1_ratio == @best.l1_ratio and penalty == @best.penalty"
-    )
+    setting = result["path"].query("rank == @best['rank'] and l1_ratio == @best.l1_ratio and penalty == @best.penalty")
     sr.tl.sparse_rrr(mdata, **result["best"] | {"relax": False})
     norms = np.linalg.norm(mdata["rna"][:, setting["gene"].astype(str)].varm["srrr"], axis=1)
     assert_allclose(setting["norm"], norms, atol=1e-3)
@@ -169,11 +161,7 @@ def test_genes_are_selected_on_the_training_cells():
     mdata = sr.datasets.simulate_patchseq(120, 300)
     sr.pp.recipe_patchseq(mdata, n_top_genes=5)
     train, options = np.arange(80), {"penalty": 0.3, "cv": [(np.arange(80), np.arange(80, 120))]}
-    mask = (
-        sr.pp.select_genes(mdata["rna"][train].copy(), n_top_genes=40, copy=True)
-        .var["highly_variable"]
-        .to_numpy()
-    )
+    mask = sr.pp.select_genes(mdata["rna"][train].copy(), n_top_genes=40, copy=True).var["highly_variable"].to_numpy()
     inside = run(mdata, n_top_genes=40, **options)
     assert_allclose(inside["scores"]["r2"], run(mdata, mask_var=mask, **options)["scores"]["r2"], atol=1e-4)
     assert len(inside["best"]["mask_var"]) == 40
@@ -182,8 +170,7 @@ def test_genes_are_selected_on_the_training_cells():
 @pytest.mark.parametrize("method", ["sparse_rrr", "witten", "suo"])
 def test_jobs_never_change_the_result_but_the_seed_does(method):
     one, two, other = (
-        run(toy(), method=method, n_folds=3, n_repeats=2, **o)
-        for o in ({"n_jobs": 1}, {"n_jobs": 2}, {"rng": 1})
+        run(toy(), method=method, n_folds=3, n_repeats=2, **o) for o in ({"n_jobs": 1}, {"n_jobs": 2}, {"rng": 1})
     )
     assert snapshot(one) == snapshot(two)
     assert not one["scores"].equals(other["scores"])
@@ -215,9 +202,7 @@ def test_published_fuzik_scores():
 
 def test_published_m1_scores():
     mdata = standardised("scala2020")
-    for (rank, l1_ratio), expected in pd.read_csv(expected_path("scala2020_cv.csv")).groupby(
-        ["rank", "l1_ratio"]
-    ):
+    for (rank, l1_ratio), expected in pd.read_csv(expected_path("scala2020_cv.csv")).groupby(["rank", "l1_ratio"]):
         expected = expected[expected["n_genes"] >= 10]
         penalty = np.geomspace(0.03, 1.2, 30) / l1_ratio
         summary = run(mdata, rank=rank, l1_ratio=l1_ratio, penalty=penalty, scale=False)["summary"]
@@ -254,7 +239,6 @@ def test_path_fits_are_as_good_as_the_papers_on_average(name):
     penalties = np.geomspace(3.5, 1, 8)
     with warnings.catch_warnings(action="ignore"):
         theirs = [
-            row[-1]
-            for row in peers.cross_validate(X, Y, folds_of(len(X), 4), {(2, 0.5): penalties}, peers.cold_step)
+            row[-1] for row in peers.cross_validate(X, Y, folds_of(len(X), 4), {(2, 0.5): penalties}, peers.cold_step)
         ]
     assert np.mean(peers.path_objectives(X, Y, folds_of(len(X), 4), {(2, 0.5): penalties})) <= np.mean(theirs)

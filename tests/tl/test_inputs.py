@@ -107,9 +107,7 @@ def test_duplicate_and_shared_variable_names(tool):
     for name in "rna", "ephys":
         assert snapshot(dict(mdata[name].varm)) == snapshot(dict(clean[name].varm))
     for key in mdata["rna"].varm:
-        assert list(mdata.uns[key]["genes"].index) == list(
-            np.array(genes)[clean["rna"].var[f"{key}_selected"]]
-        )
+        assert list(mdata.uns[key]["genes"].index) == list(np.array(genes)[clean["rna"].var[f"{key}_selected"]])
     assert mdata.uns.keys() == clean.uns.keys()
 
 
@@ -170,10 +168,7 @@ def test_large_means_and_large_counts(tool, form):
     assert_same(tool, as_mudata(form(X), Y), as_mudata(X.astype(float) - 1e4, Y))
     counts = np.round(toy_arrays(filled=0.2)[0] * 15_000)
     with pytest.warns(UserWarning, match="raw counts.*pp.recipe_patchseq"):
-        ours, theirs = (
-            outcome(tool, as_mudata(form(counts.astype(np.int32)), Y)),
-            outcome(tool, as_mudata(counts, Y)),
-        )
+        ours, theirs = (outcome(tool, as_mudata(form(counts.astype(np.int32)), Y)), outcome(tool, as_mudata(counts, Y)))
     assert_allclose(ours, theirs, atol=1e-5)
 
 
@@ -217,11 +212,7 @@ def test_awkward_names_survive_saving(tool, suffix, tmp_path):
     names = ["Upstroke/downstroke", "τ (ms)", "_x", "$a_$", "_index", " "]
     X, Y = toy_arrays()
     mdata = as_mudata(
-        X,
-        with_gaps(Y, 0.05),
-        [*names, *map(str, range(154))],
-        [f"{n}'" for n in names],
-        batch=["a/b", "c"] * 45,
+        X, with_gaps(Y, 0.05), [*names, *map(str, range(154))], [f"{n}'" for n in names], batch=["a/b", "c"] * 45
     )
     tool(mdata, covariates=["batch"], mask_obs=np.arange(90) > 3)
     path = tmp_path / f"result.{suffix}"
@@ -247,9 +238,7 @@ def test_masks_take_names_and_two_keys_coexist():
     assert_allclose(coefficients(mdata, "all"), coefficients(sr.tl.sparse_rrr(toy(), copy=True)))
 
 
-@pytest.mark.parametrize(
-    "tool", [partial(sr.tl.bootstrap, n_boot=4), partial(sr.tl.permutation_test, n_perms=4)]
-)
+@pytest.mark.parametrize("tool", [partial(sr.tl.bootstrap, n_boot=4), partial(sr.tl.permutation_test, n_perms=4)])
 def test_changes_after_the_fit(tool):
     mdata = sr.tl.sparse_rrr(toy(), copy=True)
     reordered = mdata.copy()
@@ -271,9 +260,7 @@ def test_one_response(tool):
 def test_one_gene_at_rank_two():
     mdata = sr.tl.sparse_rrr(toy(), n_genes=1, copy=True)
     X, Y = toy_arrays()
-    assert (
-        mdata["rna"].var["srrr_selected"].argmax() == (np.corrcoef(X.T, Y.T)[:160, 160:] ** 2).sum(1).argmax()
-    )
+    assert mdata["rna"].var["srrr_selected"].argmax() == (np.corrcoef(X.T, Y.T)[:160, 160:] ** 2).sum(1).argmax()
     assert not mdata["rna"].obsm["X_srrr"][:, 1].any()
 
 
@@ -304,6 +291,10 @@ def test_one_gene_at_rank_two():
         (sr.tl.sparse_cca, {"rank": 2}, TypeError, "Unknown argument 'rank'"),
         (sr.tl.cross_validate, {"rank": [2, 7]}, ValueError, "from 1 to 6"),
         (sr.tl.cross_validate, {"n_folds": 91}, ValueError, "2 to 90, the number of cells"),
+        (sr.tl.cross_validate, {"n_repeats": 10**6}, ValueError, "from 1 to 10000"),
+        (sr.tl.cross_validate, {"n_repeats": 10**4, "penalty": range(10**4)}, MemoryError, "fewer folds"),
+        (sr.tl.cross_validate, {"method": "suo", "sparsity": "element"}, ValueError, "belong to"),
+        (sr.tl.bootstrap, {"n_boot": 10**9}, ValueError, "from 1 to 100000"),
         (sr.tl.cross_validate, {"cv": 5}, TypeError, "n_folds"),
         (sr.tl.cross_validate, {"cv": [([0, 1, 2], [90])]}, ValueError, "from 0 to 89"),
         (sr.tl.cross_validate, {"n_top_genes": 50}, ValueError, "recipe_patchseq"),
@@ -331,8 +322,7 @@ def test_mistyped_names_list_the_valid_ones(tool, options, match):
 
 
 @pytest.mark.parametrize(
-    "tool",
-    [sr.tl.sparse_rrr, sr.tl.sparse_cca, sr.tl.cross_validate, sr.tl.bootstrap, sr.tl.permutation_test],
+    "tool", [sr.tl.sparse_rrr, sr.tl.sparse_cca, sr.tl.cross_validate, sr.tl.bootstrap, sr.tl.permutation_test]
 )
 def test_an_interrupt_leaves_the_object_as_it_was(tool, monkeypatch):
     from scrrr._core.moments import Moments

@@ -21,9 +21,7 @@ def assert_uniform(values):
 @pytest.mark.filterwarnings("ignore:No penalty selects exactly")
 def test_null_p_values_are_uniform(options):
     draws = [np.random.default_rng(seed).normal(size=(30, 34)) for seed in range(60)]
-    assert_uniform(
-        [pvalues(as_mudata(A[:, 4:], A[:, :4]), rng=i, rank=1, **options)[0] for i, A in enumerate(draws)]
-    )
+    assert_uniform([pvalues(as_mudata(A[:, 4:], A[:, :4]), rng=i, rank=1, **options)[0] for i, A in enumerate(draws)])
 
 
 @pytest.mark.parametrize("covariates", [None, "age"])

@@ -25,25 +25,19 @@ every_index = pytest.mark.parametrize("index", INDICES)
 def clusters(n=150, p=70, seed=0):
     rng, kind = np.random.default_rng(seed), np.arange(n) % 4
     X = np.maximum(rng.normal(size=(n, p)) + 1.5 * rng.normal(size=(4, p))[kind], 0)
-    obs = pd.DataFrame(
-        {"cell_type": pd.Categorical(kind.astype(str)), "age": rng.random(n)}, map(str, range(n))
-    )
+    obs = pd.DataFrame({"cell_type": pd.Categorical(kind.astype(str)), "age": rng.random(n)}, map(str, range(n)))
     return AnnData(X.astype(np.float32).astype(float), obs)
 
 
 def hidden(planted, rng):
     """Mix quiet planted directions with louder Gaussian ones."""
-    sources = np.column_stack(
-        [0.3 * stats.zscore(planted), rng.normal(size=(len(planted), 7)) * np.arange(2, 9)]
-    )
+    sources = np.column_stack([0.3 * stats.zscore(planted), rng.normal(size=(len(planted), 7)) * np.arange(2, 9)])
     return AnnData(sources @ stats.ortho_group.rvs(sources.shape[1], random_state=rng))
 
 
 def matches(scores, planted):
     """For each planted direction, its largest correlation with a score."""
-    return np.abs(stats.zscore(scores).T @ stats.zscore(planted.reshape(len(scores), -1))).max(0) / len(
-        scores
-    )
+    return np.abs(stats.zscore(scores).T @ stats.zscore(planted.reshape(len(scores), -1))).max(0) / len(scores)
 
 
 @every_index
@@ -91,9 +85,7 @@ def test_lda_is_scikit_learns():
 )
 def test_finds_bimodal_and_heavy_tailed_directions_among_louder_gaussians(index):
     rng = np.random.default_rng(0)
-    planted = np.column_stack(
-        [rng.normal(np.arange(2000) % 2 * 6), rng.laplace(size=2000) * rng.random(2000)]
-    )
+    planted = np.column_stack([rng.normal(np.arange(2000) % 2 * 6), rng.laplace(size=2000) * rng.random(2000)])
     adata = hidden(planted, rng)
     assert matches(pursue(adata, index), planted).min() > 0.97
     assert matches(pursue(adata, "variance"), planted).max() < 0.1
@@ -116,8 +108,7 @@ def test_liquid_association_finds_a_correlation_that_a_third_score_turns():
     sr.tl.projection_pursuit(adata, index="liquid_association", covariate="s")
     assert matches(adata.obsm["X_pursuit"], planted[:, :2]).min() > 0.97
     assert_allclose(
-        adata.uns["pursuit"]["components"]["value"],
-        (adata.obsm["X_pursuit"].prod(1) * stats.zscore(s)).mean(),
+        adata.uns["pursuit"]["components"]["value"], (adata.obsm["X_pursuit"].prod(1) * stats.zscore(s)).mean()
     )
 
 
@@ -125,9 +116,7 @@ def test_distance_restores_a_plane():
     rng = np.random.default_rng(0)
     plane = rng.normal(size=(200, 2)) * [3, 1]
     scores = pursue(AnnData(np.c_[plane, 1e-3 * rng.normal(size=(200, 4))]), "distance")
-    assert_allclose(
-        np.linalg.norm(scores - scores[0], axis=1), np.linalg.norm(plane - plane[0], axis=1), atol=0.02
-    )
+    assert_allclose(np.linalg.norm(scores - scores[0], axis=1), np.linalg.norm(plane - plane[0], axis=1), atol=0.02)
 
 
 def test_a_users_own_index():
@@ -148,9 +137,7 @@ def test_noise_is_not_significant_and_clusters_are(index):
         return adata.uns["pursuit"]["components"]["pvalue"].iloc[0]
 
     noise = [np.random.default_rng(seed).normal(size=(60, 30)) * np.arange(1, 31) for seed in range(12)]
-    values = np.array(
-        [pvalue(AnnData(X, clusters(60).obs), rng=i + 50, n_jobs=1) for i, X in enumerate(noise)]
-    )
+    values = np.array([pvalue(AnnData(X, clusters(60).obs), rng=i + 50, n_jobs=1) for i, X in enumerate(noise)])
     assert (values <= 0.05).sum() <= 2
     assert 0.3 < values.mean() < 0.75
     one, two = clusters(400), clusters(400)
@@ -199,9 +186,7 @@ def test_backed_files_modalities_layers_and_cell_masks(tmp_path):
     sr.tl.projection_pursuit(mdata, index="holes", x="ephys", layer="values", mask_obs=mask)
     assert_allclose(mdata["ephys"].obsm["X_pursuit"][mask], expected, atol=1e-6)
     assert_allclose(
-        sr.tl.project(mdata, mdata, key="pursuit", copy=True)["ephys"].obsm["X_pursuit"][mask],
-        expected,
-        atol=1e-6,
+        sr.tl.project(mdata, mdata, key="pursuit", copy=True)["ephys"].obsm["X_pursuit"][mask], expected, atol=1e-6
     )
 
 

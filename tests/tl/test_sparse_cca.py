@@ -51,9 +51,7 @@ def test_suo_without_a_penalty_is_classical_cca():
     Qx, Qy = (np.linalg.qr(A - A.mean(0))[0] for A in arrays(mdata))
     left, canonical, _ = np.linalg.svd(Qx.T @ Qy)
     assert_allclose(mdata.uns["scca"]["components"]["corr"], canonical[:3], atol=1e-7)
-    assert_allclose(
-        np.abs(mdata["rna"].obsm["X_scca"]), np.abs(Qx @ left[:, :3]) * np.sqrt(len(Qx)), atol=1e-3
-    )
+    assert_allclose(np.abs(mdata["rna"].obsm["X_scca"]), np.abs(Qx @ left[:, :3]) * np.sqrt(len(Qx)), atol=1e-3)
 
 
 @pytest.mark.parametrize("method", ["witten", "suo"])
@@ -73,9 +71,7 @@ def test_predictions_regress_the_observed_responses_on_the_scores(method):
     sr.tl.sparse_cca(mdata, method=method, n_genes=8)
     scores, predicted = np.c_[np.ones(90), mdata["rna"].obsm["X_scca"]], sr.get.prediction(mdata, key="scca")
     for y, ours in zip(Y.T, predicted.to_numpy().T, strict=True):
-        assert_allclose(
-            ours, scores @ np.linalg.lstsq(scores[np.isfinite(y)], y[np.isfinite(y)])[0], atol=1e-5
-        )
+        assert_allclose(ours, scores @ np.linalg.lstsq(scores[np.isfinite(y)], y[np.isfinite(y)])[0], atol=1e-5)
 
 
 @pytest.mark.parametrize("method", ["witten", "suo"])
@@ -90,3 +86,9 @@ def test_cross_validation_scores_the_same_fits_and_its_best_can_be_fitted(method
     expected = np.corrcoef(*(alone[name].obsm["X_scca"][test].T for name in ("rna", "ephys"))).diagonal(2)
     row = result["scores"][result["scores"]["penalty"] == result["best"]["penalty"]]
     assert_allclose(row[["corr_1", "corr_2"]].to_numpy()[0], expected, atol=1e-5)
+
+
+def test_suo_converges_on_m1s_default_grid():
+    mdata = prepared("scala2020")
+    sr.tl.cross_validate(mdata, method="suo")  # a warning would fail the test
+    assert mdata.uns["scca_cv"]["summary"]["corr_2"].max() > 0.7

@@ -12,17 +12,7 @@ from sklearn.linear_model import MultiTaskElasticNet
 import scrrr as sr
 from tests.benchmarks import peers
 from tests.benchmarks.peers import standardise
-from tests.samples import (
-    PAIRED_SETS,
-    arrays,
-    as_mudata,
-    coefficients,
-    loadings,
-    prepared,
-    toy,
-    toy_arrays,
-    with_gaps,
-)
+from tests.samples import PAIRED_SETS, arrays, as_mudata, coefficients, loadings, prepared, toy, toy_arrays, with_gaps
 
 PUBLISHED_GENES = """Arpp21 Bcan Bdnf Cacna1e Cacna2d1 Coro6 Erbb4 Gabrd Gad1 Galnt14 Htr3a Kcnip2 Kcnv1 Lamp5 Mybpc1
 Npas1 Nxph1 Plch2 Ptk2b Pvalb Slc6a1 Sst Synpr Tac1"""  # Kobak et al. 2021, M1 at penalty 0.4
@@ -59,9 +49,7 @@ def test_optimality_conditions_hold(n, p, q, rank, l1_ratio, share, sparsity, se
     mdata = toy(n=n, p=p, q=q, seed=seed)
     X, Y = map(standardise, arrays(mdata))
     penalty = share * top_penalty(X, Y, l1_ratio) / (2 if sparsity == "element" else 1)
-    sr.tl.sparse_rrr(
-        mdata, rank=min(rank, q), penalty=penalty, l1_ratio=l1_ratio, relax=False, sparsity=sparsity
-    )
+    sr.tl.sparse_rrr(mdata, rank=min(rank, q), penalty=penalty, l1_ratio=l1_ratio, relax=False, sparsity=sparsity)
     W, V = loadings(mdata)
     assert_stationary(X, Y - X @ W @ V.T, W, V, penalty, l1_ratio, sparsity == "element")
 
@@ -162,9 +150,7 @@ def test_true_genes_are_recovered(seed):
 def test_n_genes_is_met_and_its_penalty_gives_the_same_fit(n_genes, sparsity):
     mdata = toy()
     sr.tl.sparse_rrr(mdata, n_genes=n_genes, sparsity=sparsity)
-    again = sr.tl.sparse_rrr(
-        mdata, penalty=mdata.uns["srrr"]["params"]["penalty"], sparsity=sparsity, copy=True
-    )
+    again = sr.tl.sparse_rrr(mdata, penalty=mdata.uns["srrr"]["params"]["penalty"], sparsity=sparsity, copy=True)
     assert mdata["rna"].var["srrr_selected"].sum() == n_genes
     np.testing.assert_array_equal(loadings(again)[0], loadings(mdata)[0])
 
@@ -194,13 +180,9 @@ def test_objective_is_never_above_the_papers(name):
     X, Y = map(standardise, arrays(mdata))
     for rank, l1_ratio in (1, 0.5), (2, 0.5), (2, 1), (3, 0.25), (5, 1):
         for penalty in top_penalty(X, Y, l1_ratio) * np.array([0.75, 0.5, 0.35, 0.2]):
-            sr.tl.sparse_rrr(
-                mdata, rank=rank, penalty=penalty, l1_ratio=l1_ratio, relax=False, missing="drop"
-            )
+            sr.tl.sparse_rrr(mdata, rank=rank, penalty=penalty, l1_ratio=l1_ratio, relax=False, missing="drop")
             with warnings.catch_warnings(action="ignore"):
-                theirs = peers.objective(
-                    X, Y, *peers.alternate(X, Y, rank, penalty, l1_ratio), penalty, l1_ratio
-                )
+                theirs = peers.objective(X, Y, *peers.alternate(X, Y, rank, penalty, l1_ratio), penalty, l1_ratio)
             assert peers.objective(X, Y, *loadings(mdata), penalty, l1_ratio) <= theirs * (1 + 1e-6)
 
 
@@ -211,12 +193,8 @@ def test_m1_gives_the_published_genes_and_separates_the_families():
     mdata = prepared("scala2020")
     sr.tl.sparse_rrr(mdata, penalty=0.4, l1_ratio=1)
     assert len(set(PUBLISHED_GENES.split()) & set(mdata.uns["srrr"]["genes"].index)) >= 23
-    family = (
-        mdata["rna"].obs["family"].astype(str).replace(dict.fromkeys(["IT", "ET", "CT", "NP"], "excitatory"))
-    )
-    found = cross_val_predict(
-        KNeighborsClassifier(15), mdata["rna"].obsm["X_srrr"], family.to_numpy(dtype=str), cv=3
-    )
+    family = mdata["rna"].obs["family"].astype(str).replace(dict.fromkeys(["IT", "ET", "CT", "NP"], "excitatory"))
+    found = cross_val_predict(KNeighborsClassifier(15), mdata["rna"].obsm["X_srrr"], family.to_numpy(dtype=str), cv=3)
     for name in ("Pvalb", "Sst", "Vip", "Lamp5", "excitatory"):
         assert (found[family == name] == name).mean() > 0.6
 
@@ -262,9 +240,7 @@ def test_a_gene_that_tracks_batch_is_selected_only_without_the_covariate():
     sr.tl.sparse_rrr(mdata, n_genes=6, covariates="batch")
     assert not mdata["rna"].var["srrr_selected"].iloc[50]
 
-    within = as_mudata(
-        *(A - np.array([A[batch == b].mean(0) for b in range(3)])[batch] for A in arrays(mdata))
-    )
+    within = as_mudata(*(A - np.array([A[batch == b].mean(0) for b in range(3)])[batch] for A in arrays(mdata)))
     sr.tl.sparse_rrr(within, n_genes=6)
     assert_allclose(coefficients(mdata), coefficients(within), atol=1e-7)
     assert_allclose(mdata["rna"].obsm["X_srrr"], within["rna"].obsm["X_srrr"], atol=1e-6)

@@ -7,7 +7,7 @@ blocks are left as they are: a gene that is mostly zero has a mean below its sta
 import numpy as np
 from scipy import sparse
 
-from .compiled import kernel
+from .compiled import gather, kernel
 from .matrix import BLOCK_ENTRIES, Block, dense
 
 
@@ -24,9 +24,7 @@ def as_floats(block: Block, *, filled: bool) -> Block:
     return block.astype(dtype, copy=False)
 
 
-def cross(
-    shift: np.ndarray, block: Block, weights: np.ndarray, D: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def cross(shift: np.ndarray, block: Block, weights: np.ndarray, D: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return Σ w x² for each gene, and Dᵀ diag(w) X."""
     cells = np.flatnonzero(weights)
     D = np.ascontiguousarray(D * weights[:, None])
@@ -44,18 +42,13 @@ def pick(shift: np.ndarray, genes: np.ndarray, block: Block, weights: np.ndarray
         slots[genes] = np.arange(len(genes))
         parts = _sparse_pick(block.indptr, block.indices, block.data, cells, slots)
         return sparse.csr_array(parts, shape=(len(cells), len(genes)))
-    if 2 * len(cells) < len(weights):
-        return block[cells].take(genes, axis=1) - shift[genes]
-    chosen = block.take(genes, axis=1)
-    return (chosen if len(cells) == len(weights) else chosen[cells]) - shift[genes]
+    return gather(block, cells, genes, shift[genes])
 
 
 def gram(shift: np.ndarray, genes: np.ndarray, block: Block, weights: np.ndarray) -> tuple[np.ndarray]:
     """Return Xᵀ diag(w) X among some genes."""
     X, weights = pick(shift, genes, block, weights), weights[weights != 0]
-    if sparse.issparse(X) and (
-        X.nnz * 6 < X.shape[0] * X.shape[1] or X.shape[0] * X.shape[1] > BLOCK_ENTRIES
-    ):
+    if sparse.issparse(X) and (X.nnz * 6 < X.shape[0] * X.shape[1] or X.shape[0] * X.shape[1] > BLOCK_ENTRIES):
         return (_sparse_gram(X.indptr, X.indices, X.data, weights, len(genes)),)
     X = dense(X)
     X *= np.sqrt(weights)[:, None]
@@ -104,9 +97,7 @@ def _dense_cross(
                 for c in range(D.shape[1]):
                     d0, d1, d2, d3 = d[0, c], d[1, c], d[2, c], d[3, c]
                     for j in range(width):
-                        out[c, np.uint64(start + j)] += (
-                            d0 * x[0, j] + d1 * x[1, j] + d2 * x[2, j] + d3 * x[3, j]
-                        )
+                        out[c, np.uint64(start + j)] += d0 * x[0, j] + d1 * x[1, j] + d2 * x[2, j] + d3 * x[3, j]
     return squares, out
 
 

@@ -26,12 +26,7 @@ class Bootstrap:
 
 
 def bootstrap(
-    whole: Moments,
-    model: Model,
-    fit: Fit,
-    units: np.ndarray,
-    seeds: list[np.random.Generator],
-    n_jobs: int | None,
+    whole: Moments, model: Model, fit: Fit, units: np.ndarray, seeds: list[np.random.Generator], n_jobs: int | None
 ) -> Bootstrap:
     """Refit `model` on one resample of the `units` per seed, and align each replicate to `fit`."""
     replicates = resample(
@@ -41,21 +36,14 @@ def bootstrap(
     W, V = np.zeros((len(seeds), len(fit.W), len(genes))), np.zeros((len(seeds), *fit.V.shape))
     counts = np.zeros(len(genes))
     for b, replicate in enumerate(replicates):
-        turn, columns = (
-            _alignment(fit.V @ replicate.V.T, model.rotates),
-            np.searchsorted(genes, replicate.genes),
-        )
+        turn, columns = (_alignment(fit.V @ replicate.V.T, model.rotates), np.searchsorted(genes, replicate.genes))
         W[b][:, columns], V[b] = turn @ replicate.W, turn @ replicate.V
         counts[columns] += 1
     W, V = (np.quantile(values, [0.025, 0.975], axis=0) for values in (W, V))
-    return Bootstrap(
-        genes, counts / len(seeds), W, V, sum(not replicate.converged for replicate in replicates)
-    )
+    return Bootstrap(genes, counts / len(seeds), W, V, sum(not replicate.converged for replicate in replicates))
 
 
-def _replicate(
-    fit: Callable[[Moments], Fit], units: np.ndarray, problem: Problem, rng: np.random.Generator
-) -> Fit:
+def _replicate(fit: Callable[[Moments], Fit], units: np.ndarray, problem: Problem, rng: np.random.Generator) -> Fit:
     return fit(Moments(problem, bootstrap_weights(units, rng)))
 
 

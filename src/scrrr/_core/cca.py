@@ -93,6 +93,4 @@ def _as_fit(genes: np.ndarray, system: System, found: list[Component]) -> Fit:
     system.settle(W, coef, step, 1e-9 * np.abs(system.C).max(initial=0))
     offsets = None if system.gaps is None else predict(system.gaps, W, coef)[1]
     penalty, n_iter = np.array([c.penalty for c in found]), sum(c.n_iter for c in found)
-    return Fit(
-        genes[selected], W, V, coef, GW, offsets, penalty, False, n_iter, all(c.converged for c in found)
-    )
+    return Fit(genes[selected], W, V, coef, GW, offsets, penalty, False, n_iter, all(c.converged for c in found))

@@ -18,9 +18,7 @@ inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 """For functions that only kernels call. Every level of calls is optimised anew, so keep them shallow."""
 
 for _name, _library in {"dgemm": "blas", "dpotrf": "lapack", "dpotrs": "lapack", "dsyevr": "lapack"}.items():
-    binding.add_symbol(
-        f"scrrr_{_name}", get_cython_function_address(f"scipy.linalg.cython_{_library}", _name)
-    )
+    binding.add_symbol(f"scrrr_{_name}", get_cython_function_address(f"scipy.linalg.cython_{_library}", _name))
 
 
 @intrinsic(prefer_literal=True)
@@ -84,13 +82,24 @@ def assign(out: np.ndarray, A: np.ndarray) -> None:
 
 
 @kernel
+def gather(A: np.ndarray, rows: np.ndarray, columns: np.ndarray, less: np.ndarray) -> np.ndarray:
+    """Return `A[rows][:, columns] − less`, several times faster than NumPy."""
+    out = np.empty((len(rows), len(columns)))
+    for i in range(len(rows)):
+        row = A[np.uint64(rows[i])]
+        for j in range(len(columns)):
+            out[i, j] = row[np.uint64(columns[j])] - less[j]
+    return out
+
+
 def square(G: np.ndarray, index: np.ndarray) -> np.ndarray:
     """Return `G[index][:, index]`."""
-    out = np.empty((len(index), len(index)))
-    for i in range(len(index)):
-        for j in range(len(index)):
-            out[i, j] = G[np.uint64(index[i]), np.uint64(index[j])]
-    return out
+    return gather(G, index, index, np.zeros(len(index)))
+
+
+def take(A: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return `A[:, columns]`."""
+    return gather(A, np.arange(len(A)), columns, np.zeros(len(columns)))
 
 
 @kernel

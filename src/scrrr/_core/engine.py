@@ -31,11 +31,7 @@ class _Job:
 
 
 def resample(
-    function: Callable[[Data, Sample], Result],
-    data: Data,
-    samples: Sequence[Sample],
-    n_jobs: int | None,
-    label: str,
+    function: Callable[[Data, Sample], Result], data: Data, samples: Sequence[Sample], n_jobs: int | None, label: str
 ) -> list[Result]:
     """Return `function(data, sample)` for each sample.
 
@@ -50,7 +46,7 @@ def resample(
         parallel = Parallel(-1 if n_jobs is None else n_jobs, prefer="threads", return_as="generator")
         results = _started(parallel, job, samples)
     with _thread_pools().limit(limits=1, user_api="blas"):
-        return list(tqdm(results, desc=label, total=len(samples), delay=2, leave=False))
+        return list(tqdm(results, desc=label, total=len(samples), delay=2, mininterval=1, leave=False))
 
 
 def _started(parallel: Parallel, job: _Job, samples: Sequence[Any]) -> Iterator[Any]:

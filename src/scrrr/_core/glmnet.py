@@ -41,6 +41,4 @@ def glmnet_alternation(moments: Moments, V: np.ndarray, task: Task) -> tuple[np.
             break
         previous = error
     selected = np.flatnonzero(W.any(axis=0))
-    return genes[selected], Solution(
-        W.take(selected, axis=1), V, task, rounds if rounds <= 100 else MAX_SWEEPS
-    )
+    return genes[selected], Solution(W.take(selected, axis=1), V, task, rounds if rounds <= 100 else MAX_SWEEPS)

@@ -43,9 +43,7 @@ class Matrix:
         Boolean masks. `None` keeps all.
     """
 
-    def __init__(
-        self, source: Any, rows: np.ndarray | None = None, columns: np.ndarray | None = None
-    ) -> None:
+    def __init__(self, source: Any, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> None:
         self.source = source.tocsr() if sparse.issparse(source) else source
         self.rows = None if rows is None or rows.all() else rows
         self.columns = None if columns is None or columns.all() else np.flatnonzero(columns)
@@ -142,11 +140,7 @@ def _read(source: Any, span: slice) -> Block:
     indptr = source.indptr[span.start : span.stop + 1]
     block = sparse.csr_array((len(indptr) - 1, source.shape[1]), dtype=source.dtype)
     entries = slice(indptr[0], indptr[-1])
-    block.data, block.indices, block.indptr = (
-        source.data[entries],
-        source.indices[entries],
-        indptr - indptr[0],
-    )
+    block.data, block.indices, block.indptr = (source.data[entries], source.indices[entries], indptr - indptr[0])
     block.has_canonical_format = source.has_canonical_format  # which SciPy works out only once
     return block
 

@@ -28,9 +28,7 @@ def listing(names: Iterable[object], limit: int = 5) -> str:
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
 
 
-def check_choice(
-    what: str, value: object, valid: Collection[object], error: type[Exception] = ValueError
-) -> None:
+def check_choice(what: str, value: object, valid: Collection[object], error: type[Exception] = ValueError) -> None:
     """Raise an error that lists the valid values, unless `value` is one of them."""
     if value not in valid:
         raise error(f"Unknown {what} {value!r}. Valid: {listing(valid, limit=30)}.")

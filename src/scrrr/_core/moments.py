@@ -83,10 +83,7 @@ class Moments:
         else:
             Y, observed = np.where(missing, 0, Y), share @ ~missing
             overlaps = [self._weighted_Z[~gone].T @ Z[~gone] for gone in missing.T]
-            self._precisions, self._stride = (
-                _inverse(np.array(overlaps)),
-                1 / np.maximum(observed, 0.6)[:, None],
-            )
+            self._precisions, self._stride = (_inverse(np.array(overlaps)), 1 / np.maximum(observed, 0.6)[:, None])
             effect = np.einsum("jab,bj->aj", self._precisions, self._weighted_Z.T @ Y)
             residual = np.where(missing, 0, Y - Z @ effect)
         squares = share @ residual**2
@@ -168,9 +165,7 @@ class Moments:
             np.subtract(self._totals.among(genes), G, out=G)
         else:
             G = self._totals.among(genes).copy()
-        _standardise_gram(
-            G, 1 / self.n, self.x.effect.take(genes, 1), self._ZX.take(genes, 1), self._factor[genes]
-        )
+        _standardise_gram(G, 1 / self.n, self.x.effect.take(genes, 1), self._ZX.take(genes, 1), self._factor[genes])
         return G
 
     def gram_times(self, genes: np.ndarray, W: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
@@ -196,9 +191,7 @@ class Moments:
     def incomplete(self) -> np.ndarray:
         """A mask of the sample's cells that lack a response."""
         missing = self.problem.missing
-        return (
-            np.zeros(len(self.Y), dtype=bool) if missing is None else missing.any(axis=1) & (self.weights > 0)
-        )
+        return np.zeros(len(self.Y), dtype=bool) if missing is None else missing.any(axis=1) & (self.weights > 0)
 
     def gaps(self, genes: np.ndarray) -> Gaps | None:
         """Describe the missing responses, if there are any, for a model among `genes`."""
@@ -211,12 +204,7 @@ class Moments:
         cell, response = np.ascontiguousarray(np.nonzero(self.problem.missing[cells]), dtype=np.uint32)
         X = np.ascontiguousarray(self.standardised(cells, genes) * root)
         return Gaps(
-            X,
-            np.ascontiguousarray(self.problem.Z[cells] * root),
-            cell,
-            response,
-            self._precisions,
-            self._stride,
+            X, np.ascontiguousarray(self.problem.Z[cells] * root), cell, response, self._precisions, self._stride
         )
 
 
@@ -233,9 +221,7 @@ def _accurate(part: np.ndarray, total: np.ndarray) -> bool:
 
 
 @kernel
-def _standardise_gram(
-    G: np.ndarray, share: float, effect: np.ndarray, ZX: np.ndarray, factor: np.ndarray
-) -> None:
+def _standardise_gram(G: np.ndarray, share: float, effect: np.ndarray, ZX: np.ndarray, factor: np.ndarray) -> None:
     for i in range(len(G)):
         for a in range(len(ZX)):
             along = effect[a, i] / share

@@ -37,12 +37,8 @@ def permutation_test(
 ) -> PermutationTest:
     """Shuffle the responses within `blocks`, once per seed."""
     whole.sums.keep_gram(whole.problem.X)
-    run = partial(
-        _statistics, model, _stages(whole, fit, blocks), whole.sums, partial(shuffle_within, blocks, order)
-    )
-    values = (
-        np.array(resample(run, whole.problem, [None, *seeds], n_jobs, "Permutations")) / whole.y_squares.sum()
-    )
+    run = partial(_statistics, model, _stages(whole, fit, blocks), whole.sums, partial(shuffle_within, blocks, order))
+    values = np.array(resample(run, whole.problem, [None, *seeds], n_jobs, "Permutations")) / whole.y_squares.sum()
     pvalue = (values >= values[0] * (1 - 1e-9)).mean(axis=0)  # the data count as one of their permutations
     return PermutationTest(values[0], values[1:], np.maximum.accumulate(pvalue))
 

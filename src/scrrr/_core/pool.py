@@ -64,9 +64,7 @@ class Pool:
         batch = []
         for solution in solutions:
             batch.append(solution)
-            if not self.complete and (
-                len(batch) == 4 if self.moments.problem.X.small else self._crowded(solution)
-            ):
+            if not self.complete and (len(batch) == 4 if self.moments.problem.X.small else self._crowded(solution)):
                 break
         return batch
 

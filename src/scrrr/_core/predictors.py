@@ -71,9 +71,7 @@ def _call_on_floats(function: Callable[..., Any], filled: bool, block: Block, *p
     return function(blocks.as_floats(block, filled=filled), *per_cell)
 
 
-def _values(
-    shift: np.ndarray, genes: np.ndarray, B: np.ndarray | None, block: Block, cells: np.ndarray
-) -> np.ndarray:
+def _values(shift: np.ndarray, genes: np.ndarray, B: np.ndarray | None, block: Block, cells: np.ndarray) -> np.ndarray:
     X = blocks.pick(shift, genes, block, cells)
     return dense(X) if B is None else X @ B.T
 
@@ -82,7 +80,8 @@ def _values(
 class Totals:
     """Sums over all cells, from which a fold takes its own by subtracting its few test cells.
 
-    Rows of XᵀX are kept: all of them for few genes, and those that were asked for if X is large, very sparse and in memory.
+    Rows of XᵀX are kept: all of them for few genes, and those that were asked for if X is large, very sparse
+    and in memory. A row then costs less than checking that gene's effect in every fold.
     """
 
     D: np.ndarray
@@ -95,15 +94,11 @@ class Totals:
 
     def keep_gram(self, X: Predictors) -> None:
         """Start keeping XᵀX, where that saves time."""
-        n, p = X.matrix.shape
+        (n, p), source = X.matrix.shape, X.matrix.source
         if p <= self.FEW_GENES and 3 * n > p:
-            self.gram = X.gram(np.ones(n), np.arange(p)) if self.gram is None else self.gram
-        elif (
-            not X.small
-            and sparse.issparse(X.matrix.source)
-            and X.matrix.source.nnz < 0.04 * np.prod(X.matrix.source.shape, dtype=float)
-        ):
-            self.rows = {} if self.rows is None else self.rows
+            self.gram = X.gram(np.ones(n), np.arange(p))
+        elif not X.small and sparse.issparse(source) and 25 * source.nnz < source.shape[0] * source.shape[1]:
+            self.rows = {}
 
     def among(self, genes: np.ndarray) -> np.ndarray:
         """Return part of the kept XᵀX. Never write to it."""

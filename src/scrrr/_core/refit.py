@@ -14,9 +14,7 @@ from .ridge import alternate_columns, cholesky, orient, ridge
 from .solver import Solution, System
 
 
-def finish(
-    genes: np.ndarray, system: System, solution: Solution, penalty: float, relax: Sequence[bool]
-) -> list[Fit]:
+def finish(genes: np.ndarray, system: System, solution: Solution, penalty: float, relax: Sequence[bool]) -> list[Fit]:
     """Return the naive or the relaxed fit for each entry of `relax`. `system` is among `genes`."""
     selected, task, fits = solution.genes, solution.task, []
     selected = selected[genes[selected].argsort()]
@@ -29,9 +27,7 @@ def finish(
             steps = _ridge(system, W, V, penalty, task.tolerance, relaxed=True)
         offsets = _orient(system, W, V, rotate=not task.elementwise)
         converged = max(steps, solution.sweeps) < MAX_SWEEPS
-        fits.append(
-            Fit(genes[selected], W, V, V, W @ system.G, offsets, penalty, relaxed, solution.sweeps, converged)
-        )
+        fits.append(Fit(genes[selected], W, V, V, W @ system.G, offsets, penalty, relaxed, solution.sweeps, converged))
     return fits
 
 
@@ -40,21 +36,15 @@ def dense_fits(moments: Moments, rank: int, penalties: Sequence[float], relax: S
     genes, fits = np.flatnonzero(moments.usable), []
     variances, axes = _principal_axes(moments, genes)
     gaps = moments.gaps(genes)
-    system = System(
-        np.diag(variances), moments.C[:, genes] @ axes.T, gaps and gaps._replace(X=gaps.X @ axes.T)
-    )
+    system = System(np.diag(variances), moments.C[:, genes] @ axes.T, gaps and gaps._replace(X=gaps.X @ axes.T))
     for penalty in penalties:
         for relaxed in relax:
             W, V = np.zeros((rank, len(axes))), moments.directions[:rank].copy()
             steps = _ridge(system, W, V, penalty, 1e-9 * moments.strongest, relaxed=relaxed)
             offsets = _orient(system, W, V, rotate=True)
-            objective = moments.y_squares.sum() / 2 + system.objective(
-                W, V, Task(0.0, penalty, False, True, 0.0)
-            )
+            objective = moments.y_squares.sum() / 2 + system.objective(W, V, Task(0.0, penalty, False, True, 0.0))
             loadings, GW, converged = W @ axes, W * variances @ axes, steps < MAX_SWEEPS
-            fits.append(
-                Fit(genes, loadings, V, V, GW, offsets, penalty, relaxed, steps, converged, objective)
-            )
+            fits.append(Fit(genes, loadings, V, V, GW, offsets, penalty, relaxed, steps, converged, objective))
     return fits
 
 
@@ -73,9 +63,7 @@ def _principal_axes(moments: Moments, genes: np.ndarray) -> tuple[np.ndarray, np
     return variances[keep], (vectors[:, keep] / np.sqrt(variances[keep])).T @ X
 
 
-def _ridge(
-    system: System, W: np.ndarray, V: np.ndarray, penalty: float, tolerance: float, *, relaxed: bool
-) -> int:
+def _ridge(system: System, W: np.ndarray, V: np.ndarray, penalty: float, tolerance: float, *, relaxed: bool) -> int:
     factor = cholesky(system.G, float(penalty))
 
     def step(C: np.ndarray, _: float) -> int:
@@ -85,17 +73,12 @@ def _ridge(
     return system.settle(W, V, step, tolerance)
 
 
-def _ridge_by_component(
-    system: System, W: np.ndarray, V: np.ndarray, penalty: float, tolerance: float
-) -> int:
+def _ridge_by_component(system: System, W: np.ndarray, V: np.ndarray, penalty: float, tolerance: float) -> int:
     supports = [np.flatnonzero(row) for row in W]
     factors = [(cholesky(system.among(genes).G, float(penalty)).T, True) for genes in supports]
 
     def step(C: np.ndarray, _: float) -> int:
-        B = [
-            cho_solve(f, C[:, genes].T, check_finite=False)
-            for f, genes in zip(factors, supports, strict=True)
-        ]
+        B = [cho_solve(f, C[:, genes].T, check_finite=False) for f, genes in zip(factors, supports, strict=True)]
         converged = alternate_columns(np.array([C[:, g] @ b for g, b in zip(supports, B, strict=True)]), V)
         for c, genes in enumerate(supports):
             W[c, genes] = B[c] @ V[c]

@@ -23,9 +23,7 @@ def cholesky(G: np.ndarray, penalty: float) -> np.ndarray:
 
 
 @kernel
-def ridge(
-    factor: np.ndarray, C: np.ndarray, penalty: float, shrink: float, W: np.ndarray, V: np.ndarray
-) -> None:
+def ridge(factor: np.ndarray, C: np.ndarray, penalty: float, shrink: float, W: np.ndarray, V: np.ndarray) -> None:
     """Set B = (G + λI)⁻¹C, V to the leading eigenvectors of Bᵀ(C − shrink λ B), and W = BV.
 
     With `shrink` 1, V holds the right singular vectors of XB, as in the paper. With 0, W and V minimise

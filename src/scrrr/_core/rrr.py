@@ -101,9 +101,7 @@ class RRR:
         solution = self._solve(pool, self._task(whole, penalty, QUICK))
         selected, pull = pool.genes[solution.genes], pool.pulls([solution])[0]
         pull[selected] = -1
-        genes = np.concatenate(
-            [selected, np.argsort(-pull)[: min(2 * len(selected) + 64, len(pull) - len(selected))]]
-        )
+        genes = np.concatenate([selected, np.argsort(-pull)[: min(2 * len(selected) + 64, len(pull) - len(selected))]])
         start = Solution(solution.W.take(solution.genes, axis=1), solution.V, solution.task)
         return lambda moments: self._trace(Pool(moments, genes), [penalty], (self.relax,), start)[0]
 

@@ -14,9 +14,7 @@ class Split:
 
     def weights(self, n: int) -> np.ndarray:
         """Count how often each cell is in the training set."""
-        return (
-            1.0 - self.tested(n) if self.train is None else np.bincount(self.train, minlength=n).astype(float)
-        )
+        return 1.0 - self.tested(n) if self.train is None else np.bincount(self.train, minlength=n).astype(float)
 
     def tested(self, n: int) -> np.ndarray:
         """Return a mask of the test cells."""

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .compiled import sparse_product, square
+from .compiled import sparse_product, square, take
 from .descent import MAX_SWEEPS, Task, descend, pulls, working_set
 from .gaps import Gaps, fill, predict
 
@@ -21,16 +21,14 @@ class System(NamedTuple):
 
     def among(self, genes: np.ndarray) -> Self:
         """Keep some of the genes."""
-        gaps = self.gaps and self.gaps._replace(X=self.gaps.X.take(genes, axis=1))
-        return type(self)(square(self.G, genes), self.C.take(genes, axis=1), gaps)
+        gaps = self.gaps and self.gaps._replace(X=take(self.gaps.X, genes))
+        return type(self)(square(self.G, genes), take(self.C, genes), gaps)
 
     def filled(self, W: np.ndarray, V: np.ndarray) -> np.ndarray:
         """Return C, with any missing responses predicted by W and V."""
         return self.C if self.gaps is None else fill(self.C, self.gaps, predict(self.gaps, W, V)[0])
 
-    def settle(
-        self, W: np.ndarray, V: np.ndarray, step: Callable[[np.ndarray, float], int], tolerance: float
-    ) -> int:
+    def settle(self, W: np.ndarray, V: np.ndarray, step: Callable[[np.ndarray, float], int], tolerance: float) -> int:
         """Call `step(C, tolerance)`, which updates W and V, until the filled gaps stay put. Add up its counts."""
         C = self.filled(W, V)
         if self.gaps is None or not C.size:
@@ -108,9 +106,7 @@ def minimise(system: System, start: Solution, task: Task) -> Solution:
 def _descend(system: System, W: np.ndarray, V: np.ndarray, task: Task) -> int:
     if system.gaps is None:
         return descend(system.G, system.C, W, V, task)
-    return system.settle(
-        W, V, lambda C, tol: descend(system.G, C, W, V, task._replace(tolerance=tol)), task.tolerance
-    )
+    return system.settle(W, V, lambda C, tol: descend(system.G, C, W, V, task._replace(tolerance=tol)), task.tolerance)
 
 
 def v_step(C: np.ndarray, W: np.ndarray, V: np.ndarray) -> np.ndarray:
@@ -138,9 +134,7 @@ def from_scratch(system: System, V: np.ndarray, task: Task) -> Iterator[Solution
             break
     result = minimise(system, here, task)
     yield (
-        result
-        if result.sweeps >= MAX_SWEEPS
-        else result._replace(sweeps=min(sweeps + result.sweeps, MAX_SWEEPS - 1))
+        result if result.sweeps >= MAX_SWEEPS else result._replace(sweeps=min(sweeps + result.sweeps, MAX_SWEEPS - 1))
     )
 
 
@@ -173,9 +167,7 @@ def along(V: np.ndarray, system: System, start: Solution, tasks: Sequence[Task])
     for task in tasks:
         if before is not None and before.task.l1 > last.task.l1 and np.count_nonzero(last.W) > 32:
             stride = min((last.task.l1 - task.l1) / (before.task.l1 - last.task.l1), 1.0)
-            start = last._replace(
-                W=last.W + stride * (last.W != 0) * (last.W - last.V @ before.V.T @ before.W)
-            )
+            start = last._replace(W=last.W + stride * (last.W != 0) * (last.W - last.V @ before.V.T @ before.W))
         before = last
         start = last = from_neighbour(V, system, start, task)
         yield last

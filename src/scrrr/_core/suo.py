@@ -31,9 +31,7 @@ class Suo:
     def solve(self, earlier: list[Component], penalty: float) -> Component:
         """Find the next component."""
         if penalty == 0 and self.moments.usable.sum() >= self.moments.n:
-            raise ValueError(
-                "With no more cells than genes, every correlation is 1 at `penalty=0`. Pass a larger one."
-            )
+            raise ValueError("With no more cells than genes, every correlation is 1 at `penalty=0`. Pass a larger one.")
         return self._certified(earlier, lambda solve, top: penalty)
 
     def select(self, earlier: list[Component], n_genes: int, slack: float) -> Component:
@@ -83,24 +81,18 @@ def _constrained(
 ) -> tuple[Solution, np.ndarray]:
     """Return the solution with Ab = 0, and its multipliers."""
     task = Task(float(penalty), 0.0, False, True, 1e-10)
-    here, multipliers, sweeps, accuracy = (
-        Solution(np.zeros((1, len(G))), start, task),
-        np.zeros(len(A)),
-        0,
-        1e-3,
-    )
-    for _ in range(2000):
+    here, multipliers = Solution(np.zeros((1, len(G))), start, task), np.zeros(len(A))
+    sweeps, accuracy, stiffness = 0, 1e-3, STIFFNESS
+    for rounds in range(1, 400):
+        if rounds % 50 == 0:  # the problem is not convex, and too soft a constraint can cycle
+            G, stiffness = G + 2 * stiffness * A.T @ A, 3 * stiffness
         # Subtracting v μᵀA from C adds μᵀAb to the objective, and leaves the V step alone once Ab = 0.
         system = System(G, C - here.V.T * (multipliers @ A), None)
         tolerance = accuracy / 30 if len(A) else 0.0
-        here = minimise(
-            system, here._replace(pull=None), task._replace(tolerance=max(tolerance, task.tolerance))
-        )
-        step = STIFFNESS * A @ here.W[0]
+        here = minimise(system, here._replace(pull=None), task._replace(tolerance=max(tolerance, task.tolerance)))
+        step = stiffness * A @ here.W[0]
         multipliers, sweeps, accuracy = multipliers + step, sweeps + here.sweeps, np.abs(step).max(initial=0)
         if max(accuracy, tolerance) < 10 * task.tolerance or sweeps >= MAX_SWEEPS:
-            W = np.where(
-                np.abs(here.W) > 1e-7 * (len(A) > 0), here.W, 0
-            )  # what the constraint drives to zero
+            W = np.where(np.abs(here.W) > 1e-7 * (len(A) > 0), here.W, 0)  # the constraint's own zeros
             return here._replace(W=W, sweeps=sweeps), multipliers
     return here._replace(sweeps=MAX_SWEEPS), multipliers

@@ -82,9 +82,7 @@ def _sample(
     shared, candidates = totals if weights.max() == 1 else None, select(weights) if select else None
     moments = Moments(problem, weights, y_scale=y_scale, totals=shared, candidates=candidates)
     if totals.gram is not None and problem.missing is None:
-        return Pool(
-            moments, np.arange(len(totals.gram))
-        )  # all of G is cheaper here than checks on other genes
+        return Pool(moments, np.arange(len(totals.gram)))  # all of G is cheaper here than checks on other genes
     likely = [_contenders(moments, fit) for fit in guides if len(fit.genes) < Totals.FEW_GENES]
     pool = Pool(moments, np.unique(np.concatenate(likely)) if likely else None)
     pool.reserve(128)
@@ -110,11 +108,7 @@ def _run(
     n = len(problem.Y)
     pool = sample(problem, np.ones(n) if split is None else split.weights(n))
     paths = _paths(grids, pool)
-    return (
-        paths
-        if split is None
-        else _score(pool.moments, [fit for path in paths for fit in path], split.tested(n))
-    )
+    return paths if split is None else _score(pool.moments, [fit for path in paths for fit in path], split.tested(n))
 
 
 def _score(moments: Moments, fits: list[Fit], cells: np.ndarray) -> Fold:
@@ -127,11 +121,7 @@ def _score(moments: Moments, fits: list[Fit], cells: np.ndarray) -> Fold:
     for rank, same_rank in groupby(fits, key=lambda fit: len(fit.W)):
         group, size = list(same_rank), 2**20 // Y.size + 1
         for batch in (group[start : start + size] for start in range(0, len(group), size)):
-            T = (
-                XW[:, column : (column := column + rank * len(batch))]
-                .reshape(len(Y), -1, rank)
-                .swapaxes(0, 1)
-            )
+            T = XW[:, column : (column := column + rank * len(batch))].reshape(len(Y), -1, rank).swapaxes(0, 1)
             residuals = (Y - predictions(batch, T, Z)) * observed
             errors.append(np.einsum("sij,sij->s", residuals, residuals))
             YV = Y @ np.array([fit.V.T for fit in batch])

@@ -47,10 +47,7 @@ class Witten:
 
     def _solve(self, C: np.ndarray, number: int, penalty: float) -> Component:
         u, v = np.zeros((1, C.shape[1])), self.moments.directions[number : number + 1].copy()
-        x_bound, y_bound = (
-            penalty * np.sqrt(self.moments.n_candidates),
-            (self.y_penalty or 1) * np.sqrt(len(C)),
-        )
+        x_bound, y_bound = (penalty * np.sqrt(self.moments.n_candidates), (self.y_penalty or 1) * np.sqrt(len(C)))
         rounds = _alternate(C, u, v, x_bound, y_bound)
         return Component(u[0], v[0], penalty, rounds, rounds < MAX_ROUNDS)
 

@@ -30,11 +30,7 @@ def layer_of(adata: AnnData, layer: str | None) -> Any:
         raise ValueError("The data has no `X`. Name a layer.")
     if values.dtype.kind not in "biuf":
         raise TypeError(f"The matrix must hold numbers, not {values.dtype}. `pp.pair` converts tables.")
-    if (
-        not isinstance(values, np.ndarray)
-        and getattr(values, "format", None) == "csc"
-        and hasattr(values, "group")
-    ):
+    if not isinstance(values, np.ndarray) and getattr(values, "format", None) == "csc" and hasattr(values, "group"):
         raise ValueError(
             "A backed matrix in CSC format cannot be read by cells. Save it as CSR, or load it into memory."
         )
@@ -44,9 +40,7 @@ def layer_of(adata: AnnData, layer: str | None) -> Any:
 def rewritable(adata: AnnData) -> Any:
     """Return an `X` that preprocessing can replace."""
     if adata.isbacked or not (in_memory(source := layer_of(adata, None)) or is_dask(source)):
-        raise ValueError(
-            "A backed `X` cannot be rewritten. Load the data into memory, or give it a Dask array as `X`."
-        )
+        raise ValueError("A backed `X` cannot be rewritten. Load the data into memory, or give it a Dask array as `X`.")
     return source
 
 

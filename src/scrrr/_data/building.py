@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 @contextmanager
 def quiet_mudata() -> Iterator[None]:
-    """Silence mudata 0.3, which announces a change of its own defaults whenever an object is made."""
+    """Silence what mudata says, whenever an object is made, about its own defaults and its use of pandas."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "From 0.4", FutureWarning)
+        warnings.filterwarnings("ignore", category=DeprecationWarning, module="mudata")
         yield

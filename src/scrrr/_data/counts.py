@@ -62,9 +62,7 @@ def variable_genes(counts: Counts, n_top_genes: int | None, min_mean: float | No
     """Return a mask of the genes that `pp.select_genes` marks."""
     n_top = counts.matrix.shape[1] if n_top_genes is None else whole_number("n_top_genes", n_top_genes, 1)
     ranking = rank_by_dropout(counts.matrix, THRESHOLDS[counts.kind])
-    selected = ranking.top(
-        n_top, None if min_mean is None else ranking.mean > real_number("min_mean", min_mean, 0)
-    )
+    selected = ranking.top(n_top, None if min_mean is None else ranking.mean > real_number("min_mean", min_mean, 0))
     if not selected.any():
         raise ValueError(
             f"No gene passes: ranking needs more than {THRESHOLDS[counts.kind]} {counts.kind} in "
@@ -115,11 +113,7 @@ def _survey(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if not np.isfinite(depth).all():
             broken = ~np.isfinite(np.ones(block.shape[0]) @ block)
         fractional = values.dtype.kind == "f" and (np.abs(values - np.round(values)) > 1e-3).sum()
-    return (
-        depth,
-        broken,
-        np.array([np.count_nonzero(values), (values > 32).sum(), fractional, (values < 0).sum()]),
-    )
+    return (depth, broken, np.array([np.count_nonzero(values), (values > 32).sum(), fractional, (values < 0).sum()]))
 
 
 def _merge(a: tuple[np.ndarray, ...], b: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:

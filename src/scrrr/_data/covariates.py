@@ -35,9 +35,7 @@ def learn_coding(data: MuData, names: Sequence[str], cells: pd.Index) -> pd.Data
                 "If it holds numbers that were read as text, convert it with `pd.to_numeric`."
             )
         rows += [(name, False, level, share, 1.0) for level, share in shares.items()]
-    require_memory(
-        32 * len(cells) * len(rows), f"Coding {len(rows):,} covariate levels", "Pass coarser covariates."
-    )
+    require_memory(32 * len(cells) * len(rows), f"Coding {len(rows):,} covariate levels", "Pass coarser covariates.")
     coding = pd.DataFrame(rows, columns=["covariate", "numeric", "level", "mean", "scale"])
     return coding.set_axis(coding.index.astype(str))
 

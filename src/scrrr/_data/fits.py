@@ -36,11 +36,7 @@ def fit_changes(mdata: MuData, keys: Keys, data: Paired, model: RRR | CCA, fit: 
         weights = (fit.W / x_scale).T
         XW = linear_scores(layer_of(x.adata, x.layer), genes, weights, x_mean)
         XW -= encode(mdata, data.coding, x.adata.obs_names) @ x_effect[1:] @ weights
-    Y = (
-        data.responses
-        - moments.y.effect[0]
-        - encode(mdata, data.coding, y.adata.obs_names) @ moments.y.effect[1:]
-    )
+    Y = data.responses - moments.y.effect[0] - encode(mdata, data.coding, y.adata.obs_names) @ moments.y.effect[1:]
     YV = np.where(np.isnan(Y), 0, Y) @ (fit.V * (moments.y_squares > 0) / moments.y.scale).T
     YV[np.isnan(Y).all(axis=1)] = np.nan
 
@@ -91,9 +87,7 @@ def fit_changes(mdata: MuData, keys: Keys, data: Paired, model: RRR | CCA, fit: 
 def table(index: pd.Index, **columns: np.ndarray) -> pd.DataFrame:
     """Build a table of floats, in which an array with a row per component becomes numbered columns."""
     names = [
-        n
-        for stem, values in columns.items()
-        for n in (numbered(stem, len(values)) if values.ndim > 1 else [stem])
+        n for stem, values in columns.items() for n in (numbered(stem, len(values)) if values.ndim > 1 else [stem])
     ]
     return pd.DataFrame(np.vstack(list(columns.values())).T, index=index.rename(None), columns=names)
 
@@ -109,9 +103,7 @@ def _component_gains(data: Paired, fit: Fit, total: float) -> np.ndarray:
     root = np.linalg.cholesky(covariance + 1e-12 * covariance.trace() * np.eye(len(covariance)))
     coef = root.T @ fit.coef  # for scores that are made orthonormal in turn
     if fit.offsets is not None:
-        return (
-            total * (coef**2).sum(axis=1) / (coef**2).sum()
-        )  # with gaps, by the variance of its predictions
+        return total * (coef**2).sum(axis=1) / (coef**2).sum()  # with gaps, by the variance of its predictions
     return (coef * (2 * np.linalg.solve(root, fit.W @ data.moments.C[:, fit.genes].T) - coef)).sum(axis=1)
 
 

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._core.cca import CCA
+from .._core.memory import require_memory
+from .._core.messages import check_choice
+from .._core.model import GRID_SIZE
 from .._core.moments import Moments
 from .._core.rrr import RRR
 from .._core.selection import select_by_dropout
@@ -18,6 +21,26 @@ from .paired import DEFAULTS, DataArguments, Paired, Side
 from .settings import checked_cca, checked_rrr
 
 
+def base_model(method: Any, sparsity: Any, solver: Any, y_penalty: float | None) -> RRR | CCA:
+    """Return the settings that the whole grid shares."""
+    check_choice("`method`", method, ["sparse_rrr", "witten", "suo"])
+    if method != "sparse_rrr" and (sparsity, solver) != (RRR.sparsity, RRR.solver):
+        raise ValueError('`sparsity` and `solver` belong to `method="sparse_rrr"`.')
+    if method == "sparse_rrr" and y_penalty is not None:
+        raise ValueError('`y_penalty` belongs to `method="witten"`.')
+    return (
+        RRR(1, 1, sparsity=sparsity, solver=solver) if method == "sparse_rrr" else CCA(method, 1, y_penalty=y_penalty)
+    )
+
+
+def check_size(moments: Moments, models: list[RRR | CCA], penalties: np.ndarray | None, n_splits: int) -> None:
+    """Refuse a run whose fits could not all be kept."""
+    (q, p), per_model = moments.C.shape, 2 * (GRID_SIZE if penalties is None else len(penalties))
+    per_penalty = sum(1000 + 16 * model.rank * (q + (min(p, 200) if model.l1_ratio else p)) for model in models)
+    what = f"Keeping {per_model * len(models):,} fits for each of {n_splits:,} splits"
+    require_memory(n_splits * (per_model * per_penalty + 24 * p + 8 * moments.n), what, "Pass fewer folds or settings.")
+
+
 def checked_grid(
     moments: Moments, base: RRR | CCA, rank: Any, l1_ratio: Any, penalty: Any
 ) -> tuple[list[RRR | CCA], np.ndarray | None]:
@@ -25,9 +48,7 @@ def checked_grid(
     most = 1 if isinstance(base, CCA) and base.method == "witten" else np.inf
     penalties = None
     if penalty is not None:
-        penalties = np.unique(
-            [real_number("penalty", value, 0, most) for value in _values("penalty", penalty)]
-        )[::-1]
+        penalties = np.unique([real_number("penalty", value, 0, most) for value in _values("penalty", penalty)])[::-1]
     ranks = _values("rank", rank)
     if isinstance(base, CCA):
         return [checked_cca(moments, replace(base, rank=r)) for r in ranks], penalties
@@ -62,9 +83,7 @@ def data_choice(data: Paired, given: DataArguments, select: Selector | None) -> 
         plain = value is None or isinstance(value, str)
         if value is ... or (name not in names and np.array_equal(value, DEFAULTS.get(name))):  # type: ignore[arg-type]
             continue
-        choice[name] = (
-            data.params[name] if name not in names else value if plain else names_array(names[name])
-        )
+        choice[name] = data.params[name] if name not in names else value if plain else names_array(names[name])
     if select is not None:
         choice["mask_var"] = names_array(data.x.names[select(np.ones(len(data.cells)))])
     return choice

@@ -19,9 +19,7 @@ def refuse_broken(what: str, source: Any, names: pd.Index, columns: np.ndarray) 
     """Name those of some columns that made a result NaN or infinite."""
     with np.errstate(invalid="ignore"):
         (totals,) = Matrix(source).sum(lambda block: (np.ones(block.shape[0]) @ block,))
-    raise ValueError(
-        f"{what} has NaN or infinite values in {listing(names[columns][~np.isfinite(totals[columns])])}."
-    )
+    raise ValueError(f"{what} has NaN or infinite values in {listing(names[columns][~np.isfinite(totals[columns])])}.")
 
 
 def _product(columns: np.ndarray, weights: np.ndarray, block: Block) -> np.ndarray:

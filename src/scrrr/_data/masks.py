@@ -43,9 +43,7 @@ def _resolved(data: AnnData | MuData, mask: Mask, axis: Literal["obs", "var"]) -
         values = data.var[mask] if axis == "var" else obs_column(data, mask, names)
     elif isinstance(mask, pd.Series) and not mask.index.equals(names):
         if mask.index.has_duplicates or not mask.index.isin(names).any():
-            raise ValueError(
-                f"The index of `mask_{axis}` must hold unique {axis}_names: {listing(mask.index)}."
-            )
+            raise ValueError(f"The index of `mask_{axis}` must hold unique {axis}_names: {listing(mask.index)}.")
         values = mask.reindex(names)
     else:
         values = pd.Series(mask)
@@ -54,9 +52,7 @@ def _resolved(data: AnnData | MuData, mask: Mask, axis: Literal["obs", "var"]) -
                 raise KeyError(f"`mask_{axis}` lists names that are not in {axis}_names: {listing(unknown)}.")
             values = pd.Series(names.isin(values))
     if len(values) != len(names):
-        raise ValueError(
-            f"`mask_{axis}` has {len(values):,} entries, but there are {len(names):,} {axis}_names."
-        )
+        raise ValueError(f"`mask_{axis}` has {len(values):,} entries, but there are {len(names):,} {axis}_names.")
     if values.dtype != bool:
         if pd.api.types.infer_dtype(values, skipna=True) != "boolean":
             raise TypeError(f"`mask_{axis}` must be boolean, but it holds {listing(values.unique())}.")

@@ -40,9 +40,7 @@ def copied_modality(name: str, adata: AnnData, transposed: bool, known: set[str]
         present = ~np.isnan(adata.X)
         rows, columns = present.any(axis=1), present.any(axis=0)
         if not (rows.all() and columns.all()):
-            logger.info(
-                "Dropped %d empty cells and %d empty features from %r.", (~rows).sum(), (~columns).sum(), name
-            )
+            logger.info("Dropped %d empty cells and %d empty features from %r.", (~rows).sum(), (~columns).sum(), name)
             adata = adata[rows, columns].copy()
     cells = as_names(adata.obs_names)
     check_unique(name, cells, known)

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+MAX_SAMPLES = 100_000
+"""The most replicates, permutations or repeated folds in one call."""
+
 
 def whole_number(name: str, value: Any, low: int, high: float = np.inf, why: str = "") -> int:
     """Return `value` as an int, or raise an error with the allowed range."""

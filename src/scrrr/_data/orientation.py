@@ -129,12 +129,7 @@ def _why_unmatched(
 
 def _describe(name: str, table: pd.DataFrame | AnnData) -> str:
     rows, columns = (table.obs_names, table.var_names) if isinstance(table, AnnData) else table.axes
-    if (
-        isinstance(table, pd.DataFrame)
-        and is_numbering(rows)
-        and table.size
-        and table.dtypes.iloc[0].kind == "O"
-    ):
+    if isinstance(table, pd.DataFrame) and is_numbering(rows) and table.size and table.dtypes.iloc[0].kind == "O":
         rows = table.iloc[:, 0]
     return f"{name!r} has the rows {listing(rows, 3)}, and the columns {listing(columns, 3)}."
 

@@ -110,14 +110,10 @@ def pair_up(mdata: MuData, arguments: DataArguments) -> Paired:
     cells = x_data.obs_names if len(x.rows) == x_data.n_obs else x_data.obs_names[x.rows]
 
     covariates = given["covariates"]
-    covariates = (
-        [covariates] if isinstance(covariates, str) else [] if covariates is None else list(covariates)
-    )
+    covariates = [covariates] if isinstance(covariates, str) else [] if covariates is None else list(covariates)
     coding = learn_coding(mdata, covariates, cells) if covariates else None
     Z = np.hstack([np.ones((len(cells), 1)), encode(mdata, coding, cells)])
-    moments = checked_moments(
-        repr(x.name), x.names, x.matrix(x.layer), responses[y.rows], Z, bool(given["scale"])
-    )
+    moments = checked_moments(repr(x.name), x.names, x.matrix(x.layer), responses[y.rows], Z, bool(given["scale"]))
     params = {name: given[name] for name in ("x", "layer", "y_layer", "missing")}
     params |= {"y": y_name, "scale": bool(given["scale"]), "covariates": covariates or None}
     return Paired(x, y, cells, responses, coding, moments, params)
@@ -126,9 +122,7 @@ def pair_up(mdata: MuData, arguments: DataArguments) -> Paired:
 def _response_modality(mdata: MuData, x: str, y: str | None) -> str:
     others = [name for name in mdata.mod if name != x]
     if y is None and "ephys" not in others and len(others) != 1:
-        raise ValueError(
-            f"Say which modality to predict from {x!r} with `y=`. The others are: {listing(others)}."
-        )
+        raise ValueError(f"Say which modality to predict from {x!r} with `y=`. The others are: {listing(others)}.")
     if y == x:
         raise ValueError(f"`x` and `y` are both {x!r}. The other modalities are: {listing(others)}.")
     return y if y is not None else "ephys" if "ephys" in others else others[0]
@@ -164,9 +158,7 @@ def _read_responses(y: Side) -> np.ndarray:
     responses = matrix.stack(dense)
     if np.isinf(responses).any():
         names = listing(y.names[np.isinf(responses).any(axis=0)])
-        raise ValueError(
-            f"{y.name!r} has infinite values in {names}. Replace them with NaN to treat them as missing."
-        )
+        raise ValueError(f"{y.name!r} has infinite values in {names}. Replace them with NaN to treat them as missing.")
     return responses
 
 
@@ -183,19 +175,15 @@ def _handle_missing(y: Side, responses: np.ndarray, rule: str) -> tuple[np.ndarr
     keep = ~missing.all(axis=1) if rule == "observed" else ~missing.any(axis=1)
     if missing.any():
         done = "Using the observed entries" if rule == "observed" else "Using complete cells only"
-        found = missing.sum(), listing(y.names[missing.any(axis=0)]), done, (~keep).sum(), len(keep)
-        logger.warning("%d values are missing, in %s. %s, which leaves out %d of %d cells.", *found)
+        cost = "" if keep.all() else f", which leaves out {(~keep).sum():,} of {len(keep):,} cells"
+        logger.warning("Values are missing in %s. %s%s.", listing(y.names[missing.any(axis=0)]), done, cost)
     return keep, y, responses
 
 
-def checked_moments(
-    name: str, genes: pd.Index, X: Matrix, Y: np.ndarray, Z: np.ndarray, scale: bool
-) -> Moments:
+def checked_moments(name: str, genes: pd.Index, X: Matrix, Y: np.ndarray, Z: np.ndarray, scale: bool) -> Moments:
     """Take the moments of all cells, and refuse genes that are not finite or all constant."""
     what = f"The covariances of {len(genes):,} genes with {Y.shape[1]:,} responses"
-    require_memory(
-        48 * len(genes) * (Y.shape[1] + Z.shape[1]), what, "Pass fewer with `mask_var` or `y_mask_var`."
-    )
+    require_memory(48 * len(genes) * (Y.shape[1] + Z.shape[1]), what, "Pass fewer with `mask_var` or `y_mask_var`.")
     with np.errstate(invalid="ignore", over="ignore"):
         moments = Moments(Problem(Predictors.of(X), Y, Z, scale))
     if not (finite := np.isfinite(moments.x_variance)).all():

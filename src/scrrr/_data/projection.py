@@ -29,9 +29,7 @@ def fit_scores(fit: StoredFit, query: AnnData | MuData, layer: str | None, *, ch
     return scores - covariate_effects(fit, query, "genes") @ weights
 
 
-def pursuit_scores(
-    reference: AnnData, key: str, query: AnnData, layer: str | None, *, check: bool
-) -> np.ndarray:
+def pursuit_scores(reference: AnnData, key: str, query: AnnData, layer: str | None, *, check: bool) -> np.ndarray:
     """Return a pursuit's scores for the cells of the query."""
     result = stored(reference, key, "projection_pursuit")
     table, params = result["genes"], result["params"]

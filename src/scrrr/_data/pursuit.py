@@ -25,12 +25,7 @@ Index: TypeAlias = str | ProjectionIndex | Callable[[np.ndarray], tuple[float, n
 
 
 def checked_index(
-    index: Index,
-    n_comps: int,
-    data: AnnData | MuData,
-    cells: pd.Index,
-    groupby: str | None,
-    covariate: str | None,
+    index: Index, n_comps: int, data: AnnData | MuData, cells: pd.Index, groupby: str | None, covariate: str | None
 ) -> ProjectionIndex:
     """Return the index as an object, with the annotation that it needs."""
     for name, value, owner in ("groupby", groupby, "lda"), ("covariate", covariate, "liquid_association"):
@@ -45,9 +40,7 @@ def checked_index(
             raise ValueError('`index="lda"` needs `groupby`, a column of `obs` with the classes.')
         names, classes = np.unique(_annotation(data, groupby, cells).to_numpy(dtype=str), return_inverse=True)
         if not 1 < len(names) <= len(cells) / 2:
-            raise ValueError(
-                f"{groupby!r} must group the cells, and has {len(names):,} classes: {listing(names)}."
-            )
+            raise ValueError(f"{groupby!r} must group the cells, and has {len(names):,} classes: {listing(names)}.")
         whole_number("n_comps", n_comps, 1, len(names) - 1, f" for {len(names)} classes")
         return Discriminant(classes)
     if index == "liquid_association" and n_comps != (3 if covariate is None else 2):
@@ -56,9 +49,7 @@ def checked_index(
         return INDICES[index]()
     values = _annotation(data, covariate, cells)
     if values.dtype.kind not in "biuf" or not np.ptp(numbers := values.to_numpy(dtype=float)):
-        raise ValueError(
-            f"The covariate {covariate!r} must be numbers that vary, not {listing(values.unique())}."
-        )
+        raise ValueError(f"The covariate {covariate!r} must be numbers that vary, not {listing(values.unique())}.")
     return LiquidAssociation((numbers - numbers.mean()) / numbers.std())
 
 
@@ -77,9 +68,7 @@ def _tried(index: ProjectionIndex, n: int, n_comps: int) -> ProjectionIndex:
     result = index(np.random.default_rng(0).normal(size=(n, n_comps)))
     shapes = [(n_comps,) if index.search in ("deflation", "complete") else (), (n, n_comps)]
     if not isinstance(result, tuple) or [np.shape(part) for part in result] != shapes:
-        raise TypeError(
-            f"The index must return a value and its gradient, of shapes {shapes[0]} and {shapes[1]}."
-        )
+        raise TypeError(f"The index must return a value and its gradient, of shapes {shapes[0]} and {shapes[1]}.")
     if not all(np.isfinite(part).all() for part in result):
         raise ValueError("The index gives NaN or infinite values for Gaussian scores.")
     return index
@@ -101,9 +90,7 @@ def checked_components(
             f"Principal components of data that is not in memory are limited to {MAX_STREAMED_GENES:,} genes, "
             f"and {p:,} are in use. Mark variable genes first, or pass `mask_var`."
         )
-    moments = checked_moments(
-        "The data", adata.var_names[columns], matrix, np.zeros((n, 0)), np.ones((n, 1)), False
-    )
+    moments = checked_moments("The data", adata.var_names[columns], matrix, np.zeros((n, 0)), np.ones((n, 1)), False)
     components = principal_components(moments, wanted)
     whole_number("n_comps", n_comps, 1, len(components.variances), ", the rank of the data")
     if n_pcs is None and not components.automatic() and n >= 10:

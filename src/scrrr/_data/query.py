@@ -75,20 +75,14 @@ class LinearMap:
         fitted = _sample(layer_of(reference, self.layer))
         if not np.allclose(log_normalised(counts, recipe["target_sum"]), fitted, atol=1e-3):
             return None  # the reference was subset or transformed after its recipe
-        shares = counts[:, reference.var_names.isin(query.var_names)].sum(axis=1) / np.maximum(
-            counts.sum(axis=1), 1
-        )
+        shares = counts[:, reference.var_names.isin(query.var_names)].sum(axis=1) / np.maximum(counts.sum(axis=1), 1)
         share = shares[counts.any(axis=1)].mean()
         if share < 0.9:
             return None
         source = source if raw else query.layers[COUNTS]
-        if (kind := checked_counts(query, source, "auto").kind) != checked_counts(
-            reference, counts, "auto"
-        ).kind:
+        if (kind := checked_counts(query, source, "auto").kind) != checked_counts(reference, counts, "auto").kind:
             raise _mismatch(f"it counts {kind}, and the fitted cells do not")
-        logger.info(
-            "Normalised the query's counts like the fitted cells, over the %d genes of both.", kept.sum()
-        )
+        logger.info("Normalised the query's counts like the fitted cells, over the %d genes of both.", kept.sum())
         return kept, log_normalised(source[:, np.flatnonzero(kept)], recipe["target_sum"] * share)
 
     def _compare(self, query: AnnData, source: Any) -> None:

@@ -23,9 +23,7 @@ def checked_rrr(moments: Moments, model: RRR) -> RRR:
     check_choice("`solver`", model.solver, ["native", "glmnet"])
     l1_ratio = real_number("l1_ratio", model.l1_ratio, 0, 1)
     if l1_ratio == 0 and model.penalty is None:
-        raise ValueError(
-            "`l1_ratio=0` is ridge regression, which keeps every gene. Pass a `penalty`, not `n_genes`."
-        )
+        raise ValueError("`l1_ratio=0` is ridge regression, which keeps every gene. Pass a `penalty`, not `n_genes`.")
     rank = _rank("rank", model.rank, moments)
     limit = rank * (moments.n - 1) if l1_ratio == 1 else np.inf
     n_genes = _n_genes(model.n_genes, model.penalty, moments, limit)
@@ -50,9 +48,7 @@ def checked_cca(moments: Moments, model: CCA) -> CCA:
     y_penalty = model.y_penalty and real_number("y_penalty", model.y_penalty, 0, 1)
     if model.penalty is None:
         return CCA(model.method, rank, None, tuple(count for count in counts if count), y_penalty)
-    penalties = [
-        real_number("penalty", value, 0, 1 if witten else np.inf) for value in each("penalty", model.penalty)
-    ]
+    penalties = [real_number("penalty", value, 0, 1 if witten else np.inf) for value in each("penalty", model.penalty)]
     return CCA(model.method, rank, tuple(penalties), None, y_penalty)
 
 

@@ -10,7 +10,7 @@ from mudata import MuData
 from .._core.messages import listing
 from .._core.sampling import Split, k_fold
 from .access import obs_column
-from .numbers import whole_number
+from .numbers import MAX_SAMPLES, whole_number
 from .paired import Paired
 
 RNG: TypeAlias = int | np.random.Generator | None
@@ -18,7 +18,7 @@ Groups: TypeAlias = str | pd.Series | np.ndarray | None
 
 
 def units_of(mdata: MuData, cells: pd.Index, groups: Groups) -> np.ndarray:
-    """Return each cell's group as a number from 0, or the cell's own. Numbers follow the names, not the cells' order."""
+    """Give each cell its group's number, or its own, from 0. Numbers follow the names, not the cells' order."""
     if groups is None:
         return np.argsort(np.argsort(cells.to_numpy(dtype=str), kind="stable"))
     if isinstance(groups, str):
@@ -31,18 +31,13 @@ def units_of(mdata: MuData, cells: pd.Index, groups: Groups) -> np.ndarray:
         raise ValueError(f"`groups` has {len(groups):,} entries, but there are {mdata.n_obs:,} obs_names.")
     if labels.isna().any():
         unknown = listing(cells[labels.isna().to_numpy()])
-        raise ValueError(
-            f"`groups` is missing for {unknown}. Fill it in, or leave these cells out with `mask_obs`."
-        )
+        raise ValueError(f"`groups` is missing for {unknown}. Fill it in, or leave these cells out with `mask_obs`.")
     return np.unique(labels.to_numpy(dtype=str), return_inverse=True)[1]
 
 
 def sampling_params(groups: Groups, rng: RNG) -> dict[str, Any]:
     """Record these two arguments as far as a file can hold them."""
-    return {
-        "groups": groups if groups is None or isinstance(groups, str) else "(array)",
-        "rng": stored_seed(rng),
-    }
+    return {"groups": groups if groups is None or isinstance(groups, str) else "(array)", "rng": stored_seed(rng)}
 
 
 def stored_seed(rng: RNG) -> int | None:
@@ -56,7 +51,7 @@ def repeated_k_fold(units: np.ndarray, n_folds: int, n_repeats: int, rng: np.ran
     n_folds = whole_number(
         "n_folds", n_folds, 2, count, f", the number of {'cells' if count == len(units) else 'groups'}"
     )
-    repeats = range(whole_number("n_repeats", n_repeats, 1))
+    repeats = range(whole_number("n_repeats", n_repeats, 1, max(MAX_SAMPLES // n_folds, 1)))
     return [Split(test) for _ in repeats for test in k_fold(units, n_folds, rng)]
 
 
@@ -68,20 +63,14 @@ def given_splits(mdata: MuData, data: Paired, cv: Any, units: np.ndarray, *, gro
         labels = units[position] if grouped else None
         cv = cv.split(position[:, None], labels, labels)
     elif isinstance(cv, str) or not isinstance(cv, Iterable):
-        raise TypeError(
-            "`cv` must be a splitter or (train, test) pairs. For a number of folds, pass `n_folds`."
-        )
+        raise TypeError("`cv` must be a splitter or (train, test) pairs. For a number of folds, pass `n_folds`.")
     splits = []
     for number, pair in enumerate(cv):
         train, test = (_cells_at(position, np.asarray(part), number) for part in pair)
         if len(train) < 2 or not len(test):
-            raise ValueError(
-                f"Split {number} of `cv` has {len(train)} training and {len(test)} test cells to fit."
-            )
+            raise ValueError(f"Split {number} of `cv` has {len(train)} training and {len(test)} test cells to fit.")
         if np.isin(units[test], units[train]).any():
-            raise ValueError(
-                f"Split {number} of `cv` has {'a group' if grouped else 'a cell'} on both sides."
-            )
+            raise ValueError(f"Split {number} of `cv` has {'a group' if grouped else 'a cell'} on both sides.")
         splits.append(Split(test, train))
     if not splits:
         raise ValueError("`cv` has no splits. A generator can be used only once.")
@@ -92,7 +81,5 @@ def _cells_at(position: np.ndarray, index: np.ndarray, number: int) -> np.ndarra
     try:
         cells = position[index] if index.size else position[:0]
     except IndexError:
-        raise ValueError(
-            f"Split {number} of `cv` must hold positions from 0 to {len(position) - 1}."
-        ) from None
+        raise ValueError(f"Split {number} of `cv` must hold positions from 0 to {len(position) - 1}.") from None
     return cells[cells >= 0]

@@ -49,9 +49,7 @@ def pursuit_modality(data: AnnData | MuData, key: str) -> str | None:
     """Name the modality that has a projection pursuit under `key`, if any. An AnnData can hold no other fit."""
     if not isinstance(data, MuData):
         return "rna"
-    return next(
-        (name for name, adata in data.mod.items() if key in result_keys(adata, "projection_pursuit")), None
-    )
+    return next((name for name, adata in data.mod.items() if key in result_keys(adata, "projection_pursuit")), None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,22 +152,14 @@ def load_fit(mdata: MuData, key: str) -> StoredFit:
     entry = stored(mdata, key, "sparse_cca" if key == "scca" else "sparse_rrr")
     keys, params, components = Keys(key), plain(entry["params"]), entry["components"]
     x = Side(mdata, keys, params["x"], params.get("layer"), entry["genes"], components["x_sd"].to_numpy())
-    y = Side(
-        mdata, keys, params["y"], params.get("y_layer"), entry["responses"], components["y_sd"].to_numpy()
-    )
+    y = Side(mdata, keys, params["y"], params.get("y_layer"), entry["responses"], components["y_sd"].to_numpy())
     return StoredFit(keys, str(entry["method"]), params, x, y, entry)
 
 
 def best_setting(result: Mapping[str, Any]) -> np.ndarray:
     """Return a mask of the row of a cross-validation's `summary` that its `best` describes."""
     summary, best = result["summary"], result["best"]
-    columns = {
-        "rank": "rank",
-        "n_comps": "rank",
-        "l1_ratio": "l1_ratio",
-        "penalty": "penalty",
-        "relax": "relaxed",
-    }
+    columns = {"rank": "rank", "n_comps": "rank", "l1_ratio": "l1_ratio", "penalty": "penalty", "relax": "relaxed"}
     return np.all([summary[columns[name]] == best[name] for name in columns if name in best], axis=0)
 
 
@@ -193,9 +183,7 @@ def find_variables(table: pd.DataFrame, key: str, own: AnnData, adata: AnnData) 
             f"{listing(missing, limit=20)}."
         )
     twice = [some[some.duplicated()] for some in (names, own.var_names, adata.var_names)]
-    twice.append(
-        own.var_names[~own.varm[key].any(axis=1)] if key in own.varm else names[:0]
-    )  # a twin left behind
+    twice.append(own.var_names[~own.varm[key].any(axis=1)] if key in own.varm else names[:0])  # a twin left behind
     plain_names, single = ~names.isin(np.concatenate(twice)), np.flatnonzero(~adata.var_names.duplicated())
     positions = np.where(plain_names, single[adata.var_names[single].get_indexer(names)], -1)
     loadings = table.filter(like="loading_").to_numpy()

@@ -62,9 +62,7 @@ class Table:
         self.name, self.frame, self.transposed, self.known = name, frame, place.transposed, known
         cells, features = frame.axes[::-1] if place.transposed else frame.axes
         if isinstance(cells.name, str) and key(cells.name) in known - place.keys:
-            raise ValueError(
-                f"The header of {name!r} is the cell {cells.name!r}. Read the file with `names=`."
-            )
+            raise ValueError(f"The header of {name!r} is the cell {cells.name!r}. Read the file with `names=`.")
         self.cells, self.features, self.numbered = as_names(cells), as_names(features), is_numbering(features)
         self.numbers, self.kinds = (part.T if place.transposed else part for part in read_entries(frame))
 

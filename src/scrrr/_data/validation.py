@@ -32,9 +32,7 @@ class Report:
         return {
             "rank": np.array([model.rank for model in models]),
             "l1_ratio": np.array([model.l1_ratio for model in models]),
-            "penalty": np.array(
-                [fit.penalty if isinstance(self._model, RRR) else fit.penalty[0] for fit in fits]
-            ),
+            "penalty": np.array([fit.penalty if isinstance(self._model, RRR) else fit.penalty[0] for fit in fits]),
             "relaxed": np.array([fit.relaxed for fit in fits]),
         }
 
@@ -47,10 +45,7 @@ class Report:
         } | dict(zip(numbered("corr", corr.shape[2]), np.moveaxis(corr, 2, 0), strict=True))
         if not self._model.rotates:
             for k, name in enumerate(numbered("n_genes", corr.shape[2])):
-                counts = [
-                    [np.count_nonzero(fit.W[k]) if k < len(fit.W) else np.nan for fit in f.fits]
-                    for f in folds
-                ]
+                counts = [[np.count_nonzero(fit.W[k]) if k < len(fit.W) else np.nan for fit in f.fits] for f in folds]
                 measures[name] = np.array(counts, dtype=float)
         return measures
 
@@ -62,9 +57,7 @@ class Report:
         """Return a row per split and setting."""
         split = np.repeat(np.arange(self.n_splits), len(self.validation.whole))
         settings = {name: np.tile(values, self.n_splits) for name, values in self._settings.items()}
-        return pd.DataFrame(
-            {"split": split} | settings | {name: v.ravel() for name, v in self._outer.items()}
-        )
+        return pd.DataFrame({"split": split} | settings | {name: v.ravel() for name, v in self._outer.items()})
 
     def summary(self) -> pd.DataFrame:
         """Return a row per setting."""
@@ -81,17 +74,13 @@ class Report:
         measures = measures or self._outer
         merit = measures["r2"]
         if isinstance(self._model, CCA) and np.isfinite(measures["corr_1"]).any():
-            merit = np.nansum(
-                [values for name, values in measures.items() if name.startswith("corr")], axis=0
-            )
+            merit = np.nansum([values for name, values in measures.items() if name.startswith("corr")], axis=0)
         mean, error = _mean_and_error(merit)
         fittable = np.array([len(fit.genes) > 0 for fit in self.validation.whole])
         mean = np.where(np.isfinite(mean) & (fittable | ~fittable.any()), mean, -np.inf)
         best = int(mean.argmax())
         near = np.flatnonzero(mean >= mean[best] - np.nan_to_num(error[best]))
-        order = np.lexsort(
-            (-mean[near], self._settings["rank"][near], measures["n_genes"].mean(axis=0)[near])
-        )
+        order = np.lexsort((-mean[near], self._settings["rank"][near], measures["n_genes"].mean(axis=0)[near]))
         return best, int(near[order[0]])
 
     def arguments(self, setting: int) -> dict[str, Any]:
@@ -108,22 +97,14 @@ class Report:
             "relax": bool(self._settings["relaxed"][setting]),
         }
         return arguments | {
-            name: getattr(model, name)
-            for name in ("sparsity", "solver")
-            if getattr(model, name) != getattr(RRR, name)
+            name: getattr(model, name) for name in ("sparsity", "solver") if getattr(model, name) != getattr(RRR, name)
         }
 
     def nested(self, sizes: Sequence[int]) -> pd.DataFrame:
         """Return, per outer split, the test scores of the setting that its `sizes[i]` inner folds choose."""
         edges, folds = self.n_splits + np.cumsum([0, *sizes]), self.validation.folds
-        chosen = [
-            self.choose(self._measures(folds[edges[i] : edges[i + 1]]))[0] for i in range(self.n_splits)
-        ]
-        return (
-            self.scores()
-            .iloc[np.arange(self.n_splits) * len(self.validation.whole) + chosen]
-            .reset_index(drop=True)
-        )
+        chosen = [self.choose(self._measures(folds[edges[i] : edges[i + 1]]))[0] for i in range(self.n_splits)]
+        return self.scores().iloc[np.arange(self.n_splits) * len(self.validation.whole) + chosen].reset_index(drop=True)
 
     def path(self, names: pd.Index) -> pd.DataFrame:
         """Return the row norms of the naive fits to all cells. Ridge fits, which select nothing, are left out."""
@@ -142,9 +123,7 @@ class Report:
 
 def _mean_and_error(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all NaN gives NaN
-        return np.nanmean(values, axis=0), np.nanstd(values, axis=0, ddof=1) / np.sqrt(
-            np.isfinite(values).sum(axis=0)
-        )
+        return np.nanmean(values, axis=0), np.nanstd(values, axis=0, ddof=1) / np.sqrt(np.isfinite(values).sum(axis=0))
 
 
 def _distinct(names: pd.Index) -> pd.Index:

@@ -40,9 +40,7 @@ class Changes:
 def check_writable(data: AnnData | MuData, *, copy: bool) -> None:
     """Refuse, before any work is done, an object that could not take the results."""
     if isinstance(data, AnnData | MuData) and data.isbacked and (copy or data.is_view):
-        raise ValueError(
-            "Backed data cannot be copied. Pass the whole object with `copy=False`, and use the masks."
-        )
+        raise ValueError("Backed data cannot be copied. Pass the whole object with `copy=False`, and use the masks.")
 
 
 def destination(data: Data, *, copy: bool) -> Data:

@@ -25,10 +25,7 @@ _SOURCES = {
         {
             "rna": ("gene_counts.csv", "1cbaac7273f868c13e3ab15a12b32c5fd2ad23e88e11e6776d2bc18ce3d65eaa"),
             "ephys": ("ephys_values.csv", "026f8624f3bb0921c32a02ae23b4c7e7979f9819debea1d1c80e646c157e07d1"),
-            "obs": (
-                "mini-atlas-meta-data.csv",
-                "f51e524992eb1f30e249797fe65e30655dbad0a11563df7c0d10f179ad64557f",
-            ),
+            "obs": ("mini-atlas-meta-data.csv", "f51e524992eb1f30e249797fe65e30655dbad0a11563df7c0d10f179ad64557f"),
         },
     ),
     "scala2020_phys_temp": _Source(
@@ -59,14 +56,8 @@ _SOURCES = {
                 "GSE70844_Fuzik_et_al_molcounts.xls.gz",
                 "9f9de373eada08ade48121395d0c8e255a4e7b22edb946896a5a9e02847e323d",
             ),
-            "ephys": (
-                "Patch-Seq e-phys ALL.xlsx",
-                "88b9844c220c63392c6a00a195d9632e0bb25c34a603d61017530fb4cc7efce3",
-            ),
-            "obs": (
-                "ephys_expr_matching.csv",
-                "ea31a33d07571b0dfb96d271afa433ae38b9a15a7592fb4484f40cf823325c9f",
-            ),
+            "ephys": ("Patch-Seq e-phys ALL.xlsx", "88b9844c220c63392c6a00a195d9632e0bb25c34a603d61017530fb4cc7efce3"),
+            "obs": ("ephys_expr_matching.csv", "ea31a33d07571b0dfb96d271afa433ae38b9a15a7592fb4484f40cf823325c9f"),
         },
     ),
 }
@@ -113,9 +104,7 @@ def published_files(name: str, *, cache: str | os.PathLike[str] | None = None) -
             ) from error
         except OSError as error:
             if not type(error).__module__.startswith("requests"):
-                raise OSError(
-                    f"Cannot keep {file!r} in {folder}: {error}. Set `cache=` or SCRRR_CACHE."
-                ) from error
+                raise OSError(f"Cannot keep {file!r} in {folder}: {error}. Set `cache=` or SCRRR_CACHE.") from error
             raise ConnectionError(
                 f"Could not download {url}, and {folder} has no intact copy. Check the network, or put the "
                 "file there yourself. `datasets.simulate_patchseq()` needs no download."

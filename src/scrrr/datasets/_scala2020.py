@@ -41,6 +41,7 @@ def scala2020(*, cache: str | os.PathLike[str] | None = None) -> MuData:
     -------
     `"rna"` has read counts, and the authors' `obs["family"]`, `obs["cell_type"]` and `obs["mouse"]`.
     `"ephys"` has 16 features, and in `var["full_name"]` their names in :func:`scala2020_phys_temp`.
+    `AP amp CV`, `AI` and `ISI CV` are on a log scale here, judging by their negative values, and there they are not.
 
     Examples
     --------

@@ -30,9 +30,7 @@ _FEATURES = {  # mean, standard deviation, and loadings on the two factors
 _N_TRUE = 20
 
 
-def simulate_patchseq(
-    n_cells: int = 300, n_genes: int = 2000, *, rng: int | np.random.Generator | None = 0
-) -> MuData:
+def simulate_patchseq(n_cells: int = 300, n_genes: int = 2000, *, rng: int | np.random.Generator | None = 0) -> MuData:
     """Simulate a Patch-seq experiment. No value in it comes from a real cell.
 
     Two latent factors, which differ between four cell types and vary within each, drive 20 genes and the
@@ -70,9 +68,7 @@ def simulate_patchseq(
     noise = generator.normal(size=(n_cells, len(mean))) * np.sqrt(1 - np.square(loadings).sum(axis=0))
     cells = pd.Index([f"sim_cell_{i}" for i in range(n_cells)])
     ephys = AnnData(
-        mean + sd * (factors @ loadings + noise),
-        pd.DataFrame(index=cells),
-        pd.DataFrame(index=list(_FEATURES)),
+        mean + sd * (factors @ loadings + noise), pd.DataFrame(index=cells), pd.DataFrame(index=list(_FEATURES))
     )
     obs = {
         "cell_type": pd.Categorical.from_codes(types, list(_TYPES)),

@@ -87,9 +87,7 @@ def _find_basis(data: AnnData | MuData, basis: str, mod: str | None) -> tuple[st
     slots = [(name, slot) for name in names for slot in modality(data, name).obsm]
     if not slots:
         raise KeyError(f"There is no {basis!r}: `obsm` is empty. Run `scanpy.pp.pca` or a fit first.")
-    check_choice(
-        "basis", basis, dict.fromkeys(k for _, s in slots for k in (s.removeprefix("X_"), s)), KeyError
-    )
+    check_choice("basis", basis, dict.fromkeys(k for _, s in slots for k in (s.removeprefix("X_"), s)), KeyError)
     return next((name, slot) for name, slot in slots if slot in {basis, f"X_{basis}"})
 
 
@@ -118,9 +116,7 @@ def _embedding_panel(
     if not np.isfinite(corr).all():
         raise ValueError(f"The values of {listing(names[~np.isfinite(corr).all(axis=1)])} are not finite.")
     axis_names = [f"{'PC' if name == 'pca' else name} {k + 1}" for k in columns]
-    return Panel(
-        title, axis_names, adata.obs_names[placed], scores, names, corr, to_label(names, corr, variables)
-    )
+    return Panel(title, axis_names, adata.obs_names[placed], scores, names, corr, to_label(names, corr, variables))
 
 
 def _correlations(X: Matrix, scores: np.ndarray) -> np.ndarray:

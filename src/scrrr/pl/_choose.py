@@ -37,9 +37,7 @@ def pick(names: pd.Index, strength: np.ndarray, chosen: Chosen, default: int, le
     if isinstance(chosen, Iterable):
         wanted = pd.Index([chosen] if isinstance(chosen, str) else list(chosen))
         if len(unknown := wanted.difference(names, sort=False)):
-            raise KeyError(
-                f"This result has no {listing(unknown)}. Valid: {listing(names[order], limit=30)}."
-            )
+            raise KeyError(f"This result has no {listing(unknown)}. Valid: {listing(names[order], limit=30)}.")
         order = order[names[order].isin(wanted)]
     elif isinstance(chosen, Integral) and not isinstance(chosen, bool) and chosen >= 0:
         order = order[:chosen]

@@ -107,9 +107,7 @@ class Coloring:
             legend(ax, dots, self.labels.values(), self.name, **layout)
 
 
-def cell_colors(
-    data: AnnData | MuData, color: str | None, layers: Mapping[str, str | None] | None = None
-) -> Coloring:
+def cell_colors(data: AnnData | MuData, color: str | None, layers: Mapping[str, str | None] | None = None) -> Coloring:
     """Look up `color` among the obs columns, then among the variables of every modality.
 
     `layers` names the layer to read in each modality. An AnnData counts as the modality `""`.

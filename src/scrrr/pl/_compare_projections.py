@@ -74,9 +74,7 @@ def compare_projections(
     views = [("PCA", principal_scores(adata, first))]
     for name in names:
         index = adata.uns[name]["params"]["index"] if name in pursuits else name
-        views.append(
-            (index if name in (index, "pursuit") else f"{name}: {index}", np.asarray(adata.obsm[f"X_{name}"]))
-        )
+        views.append((index if name in (index, "pursuit") else f"{name}: {index}", np.asarray(adata.obsm[f"X_{name}"])))
     if flat := [title for title, scores in views if scores.shape[1] < 2]:
         raise ValueError(f"A view needs two components, and {flat[0]!r} has one. `pl.biplot` can draw it.")
     coloring = cell_colors(data, color, {x if isinstance(data, MuData) else "": layer})
@@ -106,6 +104,4 @@ def _accuracy(points: np.ndarray, types: np.ndarray) -> float | None:
     if len(sizes) < 2 or sizes.max() < _FOLDS or len(cells) < 2 * _NEIGHBOURS:
         return None
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of types too rare for every fold
-        return cross_val_score(
-            KNeighborsClassifier(_NEIGHBOURS), points[cells], types[cells], cv=_FOLDS
-        ).mean()
+        return cross_val_score(KNeighborsClassifier(_NEIGHBOURS), points[cells], types[cells], cv=_FOLDS).mean()

@@ -75,14 +75,10 @@ def cross_validation(
         log_axis(one)
         rule(one, "y")
 
-    entries = [
-        (Line2D([], [], color=c, lw=2), label) for c, label in zip(colors, labels, strict=True) if label
-    ]
+    entries = [(Line2D([], [], color=c, lw=2), label) for c, label in zip(colors, labels, strict=True) if label]
     ink = colors[0] if len(curves) == 1 else INK
     if any(rows["relaxed"].any() for _, rows in curves):
-        entries += [
-            (Line2D([], [], color=ink, ls=ls), name) for ls, name in (("-", "relaxed"), ("--", "naive"))
-        ]
+        entries += [(Line2D([], [], color=ink, ls=ls), name) for ls, name in (("-", "relaxed"), ("--", "naive"))]
     entries.append((dot(ink, **_BEST), "best"))
     legend(axes[min(len(axes), 4) - 1], [handle for handle, _ in entries], [label for _, label in entries])
     return finish(axes, show, return_fig)
@@ -109,9 +105,7 @@ def _curves(results: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, pd.
     for key, result in results.items():
         table = result["summary"].assign(best=best_setting(result))
         varied = [name for name in ("rank", "l1_ratio") if table[name].nunique() > 1]
-        source = (
-            [] if len(results) == 1 else [_METHODS[result["method"]] if len(methods) == len(results) else key]
-        )
+        source = [] if len(results) == 1 else [_METHODS[result["method"]] if len(methods) == len(results) else key]
         for _, rows in table.groupby(["rank", "l1_ratio"]):
             yield ", ".join(source + [f"{name} {rows[name].iloc[0]:g}" for name in varied]), rows
 

@@ -76,9 +76,7 @@ def dress(ax: Axes, *, title: str = "", x: str = "", y: str = "") -> None:
     ax.spines[["left", "bottom"]].set_color(MUTED)
 
 
-def legend(
-    ax: Axes, handles: Sequence[Artist], labels: Iterable[object], title: str = "", **options: Any
-) -> Legend:
+def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[object], title: str = "", **options: Any) -> Legend:
     """Add a legend of literal text, by default to the right of the panel."""
     beside: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "fontsize": FONT_SIZE}
     beside["handlelength"] = 2  # scanpy's style leaves too little room to tell dashes

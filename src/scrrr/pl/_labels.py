@@ -58,9 +58,7 @@ class Labels(Artist):
             for name, (x, y) in zip(names, lines[:, 1], strict=True)
         ]
         self.leaders = LineCollection([], colors=INK, linewidths=0.65, linestyles=(0, (1, 1.5)), zorder=3.6)
-        self.leaders.set_path_effects(
-            [withStroke(linewidth=1.5, foreground="white", alpha=0.6, dashes=_SOLID)]
-        )
+        self.leaders.set_path_effects([withStroke(linewidth=1.5, foreground="white", alpha=0.6, dashes=_SOLID)])
         ax.add_collection(self.leaders, autolim=False)
         self.set_in_layout(False)
         ax.add_artist(self)

@@ -69,9 +69,7 @@ def loadings(
         one.axvline(0, color=MUTED, lw=0.8)
         if intervals is not None:
             one.hlines(rows, intervals[f"low_{k + 1}"], intervals[f"high_{k + 1}"], color=INK, lw=0.9)
-        dress(
-            one, title=f"Component {k + 1}", x="Loading" + ("" if intervals is None else " and 95% interval")
-        )
+        dress(one, title=f"Component {k + 1}", x="Loading" + ("" if intervals is None else " and 95% interval"))
         name_rows(one, names[shown])
         one.tick_params(labelleft=one is axes[0])
         one.locator_params(axis="x", nbins=5)

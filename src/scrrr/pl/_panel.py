@@ -68,13 +68,7 @@ def side_panel(side: Side, columns: list[int], chosen: Chosen) -> Panel:
     placed = np.isfinite(scores[:, 0])  # a cell without any response has no YV
     axis_names = [f"Component {k + 1}" for k in columns]
     return Panel(
-        side.name,
-        axis_names,
-        side.adata.obs_names[placed],
-        scores[placed],
-        names,
-        corr,
-        to_label(names, corr, chosen),
+        side.name, axis_names, side.adata.obs_names[placed], scores[placed], names, corr, to_label(names, corr, chosen)
     )
 
 
@@ -127,9 +121,9 @@ def _view(panel: Panel, radius: float, inches: float) -> np.ndarray:
         letters = np.array([min(len(name), 30) + 4 for name in panel.labels])
         room = np.column_stack([letters * _LETTER_INCHES, np.full(len(tips), 0.35)]) / inches
         points.append(radius * tips + np.clip(3 * tips, -1, 1) * room)
-    return _extent(np.vstack(points), radius) + (
-        0.06 if panel.corr.shape[1] == 2 else 0.15
-    ) * radius * np.array([-1, 1])
+    return _extent(np.vstack(points), radius) + (0.06 if panel.corr.shape[1] == 2 else 0.15) * radius * np.array(
+        [-1, 1]
+    )
 
 
 def _extent(points: np.ndarray, least: float) -> np.ndarray:
@@ -164,9 +158,7 @@ def _strip(ax: Axes, panel: Panel, coloring: Coloring, size: float | None, radiu
     """Draw one component: a swarm of cells, above a row for each variable. The circle is two lines."""
     ax.set_ylim(0, 1)
     ax.set_xticks([-radius, 0, radius], ["r = −1", "0", "r = 1"])
-    ax.vlines(
-        [-radius, 0, radius], 0, 1, colors=["#b4b4b4", "#e6e6e6", "#b4b4b4"], linewidths=0.8, zorder=0.5
-    )
+    ax.vlines([-radius, 0, radius], 0, 1, colors=["#b4b4b4", "#e6e6e6", "#b4b4b4"], linewidths=0.8, zorder=0.5)
     split = 0.72 if rows else 0.0
     query = None if panel.query is None else _swarm(panel.query[:, 0], split)
     _cells(ax, panel, coloring, size, _swarm(panel.scores[:, 0], split), query)
@@ -196,20 +188,10 @@ def _cells(
     if query is None:
         return
     area = 0.8 * dot_size(len(query)) if size is None else size
-    style: dict[str, Any] = {
-        "label": "query",
-        "marker": "D",
-        "edgecolors": INK,
-        "linewidths": min(0.5, area / 15),
-    }
+    style: dict[str, Any] = {"label": "query", "marker": "D", "edgecolors": INK, "linewidths": min(0.5, area / 15)}
     ax.scatter(query[:, 0], query[:, 1], area, panel.query_colors, rasterized=len(query) > 10_000, **style)
     handle = dot("white", marker="D", ms=4.5, mew=0.6, mec=INK)
-    corner: dict[str, Any] = {
-        "loc": "upper right",
-        "bbox_to_anchor": (1, 0),
-        "borderaxespad": 0,
-        "handletextpad": 0,
-    }
+    corner: dict[str, Any] = {"loc": "upper right", "bbox_to_anchor": (1, 0), "borderaxespad": 0, "handletextpad": 0}
     legend(ax, [handle], [f"query (n = {len(query):,})"], fontsize=FONT_SIZE - 1, **corner)
 
 

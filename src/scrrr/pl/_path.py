@@ -64,10 +64,7 @@ def path(
     penalties = penalties[penalties > 0]
     norms = np.zeros((len(names), len(penalties)))
     norms[codes, np.searchsorted(penalties, rows["penalty"])] = rows["norm"]
-    named, counts = (
-        pick(names, norms.sum(axis=1), genes, default=10, least=0),
-        np.count_nonzero(norms, axis=0),
-    )
+    named, counts = (pick(names, norms.sum(axis=1), genes, default=10, least=0), np.count_nonzero(norms, axis=0))
 
     columns = max(-(-len(named) // 18), 1)
     width = columns * (0.6 + 0.07 * max(map(len, names[named]), default=0))
@@ -83,11 +80,7 @@ def path(
         one.axvline(penalty, color=MUTED, ls=":", lw=1)
     if lines:
         legend(one, lines, names[named], ncols=columns)
-    dress(
-        one,
-        x=f"Penalty (rank {rows['rank'].iloc[0]}, l1_ratio {rows['l1_ratio'].iloc[0]:g})",
-        y="Row norm of W",
-    )
+    dress(one, x=f"Penalty (rank {rows['rank'].iloc[0]}, l1_ratio {rows['l1_ratio'].iloc[0]:g})", y="Row norm of W")
     log_axis(one)
     one.set_ylim(0, 1.05 * norms.max())
     one.xaxis.set_inverted(bool(counts[0] > counts[-1]))
@@ -100,15 +93,9 @@ def path(
     return finish(axes, show, return_fig)
 
 
-def _one_path(
-    result: Mapping[str, Any], rank: int | None, l1_ratio: float | None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _one_path(result: Mapping[str, Any], rank: int | None, l1_ratio: float | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the rows of `path` and of `summary` for one rank and `l1_ratio`."""
-    by, rows, summary = (
-        ["rank", "l1_ratio"],
-        result["path"],
-        result["summary"].assign(best=best_setting(result)),
-    )
+    by, rows, summary = (["rank", "l1_ratio"], result["path"], result["summary"].assign(best=best_setting(result)))
     if rows.empty:
         raise ValueError("There is no path: ridge fits keep every gene, and too large a penalty keeps none.")
     options = candidates = summary.merge(rows[by].drop_duplicates())

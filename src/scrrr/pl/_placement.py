@@ -68,9 +68,7 @@ class _Search:
         # A leader meets the nearer end of the text, unless it comes from straight above or below.
         centres = joints + halves[:, None] * np.clip(heading * [4, 1.04], -1, 1)
         low, high = centres - halves[:, None], centres + halves[:, None]
-        price = (
-            reach * (1 + 0.35 * np.abs(turn)) + 5 * np.abs(turn) + _covered(lines, cells, panel, low, high)
-        )
+        price = reach * (1 + 0.35 * np.abs(turn)) + 5 * np.abs(turn) + _covered(lines, cells, panel, low, high)
         price += _MISLEADING * _misleading(self.tips, heading, centres, halves)
         price += 4 * _OVERLAP * ((low < 0) | (high > panel)).any(axis=2)
         order = np.arange(len(lines))[:, None], np.argsort(price, axis=1, kind="stable")
@@ -107,9 +105,7 @@ class _Search:
         return self.tips[labels], self.joints[labels, spots], self.centres[labels, spots], self.halves[labels]
 
 
-def _covered(
-    lines: np.ndarray, cells: np.ndarray, panel: np.ndarray, low: np.ndarray, high: np.ndarray
-) -> np.ndarray:
+def _covered(lines: np.ndarray, cells: np.ndarray, panel: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Return the price of what lies under each box, from a summed-area table with a bin per point."""
     shape = np.ceil(panel).astype(int)
 

@@ -65,9 +65,7 @@ def prediction(
     known = np.isfinite(observed + predicted)
     r2 = np.array([_r2(observed[rows, j], predicted[rows, j]) for j, rows in enumerate(known.T)])
     shown = pick(names, r2, responses, default=16)
-    coloring = cell_colors(
-        mdata, color, {params["x"]: params.get("layer"), params["y"]: params.get("y_layer")}
-    )
+    coloring = cell_colors(mdata, color, {params["x"]: params.get("layer"), params["y"]: params.get("y_layer")})
 
     columns = min(len(shown), max(4, int(np.ceil(np.sqrt(len(shown))))))
     axes = panels(ax, len(shown), size=(_SIDE, _SIDE + 0.1), columns=columns, margin=coloring.width)

@@ -59,9 +59,7 @@ def stability(
 
     width, height = room_for(table.index[shown])
     [one] = axes = panels(ax, size=(3.2 + width, 1.0 + height), margin=1.2)
-    one.barh(
-        np.arange(len(shown)), frequency[shown], height=0.72, color=np.where(selected[shown], BLUE, FAINT)
-    )
+    one.barh(np.arange(len(shown)), frequency[shown], height=0.72, color=np.where(selected[shown], BLUE, FAINT))
     dress(one, x=f"Selected in {result['params']['n_boot']:,} bootstrap replicates")
     name_rows(one, table.index[shown])
     one.set_xlim(0, 1)

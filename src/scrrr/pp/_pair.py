@@ -99,9 +99,9 @@ def _report(mods: dict[str, AnnData], obs: pd.DataFrame | None) -> None:
             examples = "; ".join(f"{mod!r} has {listing(other.obs_names, 3)}" for mod, other in mods.items())
             raise ValueError(f"{name!r} shares no cell that has values with another modality: {examples}.")
         if len(lone):
-            logger.warning("Kept %d cells that are in %r only: %s.", len(lone), name, listing(lone))
+            logger.warning("Kept the cells that are in %r only: %s.", name, listing(lone))
     if obs is not None and len(absent := holders.index.difference(obs.index, sort=False)):
-        logger.warning("`obs` lacks %d cells: %s.", len(absent), listing(absent))
+        logger.warning("`obs` lacks these cells: %s.", listing(absent))
     sizes = ", ".join(f"{name!r} has {adata.n_obs} x {adata.n_vars}" for name, adata in mods.items())
     logger.info("Matched %d cells in all modalities: %s.", (holders == len(mods)).sum(), sizes)
 

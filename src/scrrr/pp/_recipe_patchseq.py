@@ -2,9 +2,8 @@ from typing import Literal
 
 import numpy as np
 
-from .._core.matrix import in_memory, is_dask
 from .._core.messages import listing, logger
-from .._data.access import layer_of, modality
+from .._data.access import modality, rewritable
 from .._data.counts import THRESHOLDS, checked_counts, log_normalised, variable_genes
 from .._data.keys import COUNTS, FORMAT_VERSION, HIGHLY_VARIABLE, RECIPE
 from .._data.writing import Data, check_writable, destination
@@ -59,23 +58,14 @@ def recipe_patchseq(
     """
     adata = modality(data, x)
     check_writable(data, copy=copy)
-    if adata.isbacked or not (in_memory(source := layer_of(adata, None)) or is_dask(source)):
-        raise ValueError(
-            "A backed `X` cannot be rewritten. Load the data into memory, or give it a Dask array as `X`."
-        )
-    raw = checked_counts(adata, source, counts)
+    raw = checked_counts(adata, source := rewritable(adata), counts)
     selected = variable_genes(raw, n_top_genes, min_mean)
     target_sum = 1e6 if raw.kind == "reads" else float(np.median(raw.depth[raw.depth > 0]))
     normalised = log_normalised(source, target_sum)
     if not raw.depth.all():
-        logger.warning(
-            "These cells have no counts, and stay zero: %s.", listing(adata.obs_names[raw.depth == 0])
-        )
+        logger.warning("These cells have no counts, and stay zero: %s.", listing(adata.obs_names[raw.depth == 0]))
     logger.info(
-        "Took the counts for %s, scaled each cell to %g and selected %d genes.",
-        raw.kind,
-        target_sum,
-        selected.sum(),
+        "Took the counts for %s, scaled each cell to %g and selected %d genes.", raw.kind, target_sum, selected.sum()
     )
 
     result = destination(data, copy=copy)

@@ -5,7 +5,7 @@ from .._core import bootstrap as core
 from .._core.messages import warn
 from .._data.fits import recover_fit, table
 from .._data.keys import FORMAT_VERSION, Keys
-from .._data.numbers import whole_number
+from .._data.numbers import MAX_SAMPLES, whole_number
 from .._data.settings import stored_model
 from .._data.splits import RNG, Groups, sampling_params, units_of
 from .._data.writing import Changes, check_writable
@@ -63,7 +63,7 @@ def bootstrap(
     >>> float(mdata["rna"].var["srrr_stability"].max())
     1.0
     """
-    keys, n_boot = Keys(key), whole_number("n_boot", n_boot, 1)
+    keys, n_boot = Keys(key), whole_number("n_boot", n_boot, 1, MAX_SAMPLES)
     check_writable(mdata, copy=copy)
     stored, data, fit = recover_fit(mdata, key)
     units = units_of(mdata, data.cells, groups)
@@ -87,6 +87,4 @@ def bootstrap(
         "responses": table(data.y.names, low=result.V[0], high=result.V[1]),
         "top20": {"mean": float(top.mean()), "sd": float(top.std())},
     }
-    return Changes(uns={keys.bootstrap: entry}, var={(data.x.name, keys.stability): stability}).write(
-        mdata, copy=copy
-    )
+    return Changes(uns={keys.bootstrap: entry}, var={(data.x.name, keys.stability): stability}).write(mdata, copy=copy)

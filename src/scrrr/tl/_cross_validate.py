@@ -5,12 +5,10 @@ import numpy as np
 from mudata import MuData
 
 from .._core import validation
-from .._core.cca import CCA
-from .._core.messages import check_choice, warn
-from .._core.rrr import RRR
+from .._core.messages import warn
 from .._core.sampling import inner_splits
 from .._data.fits import names_array
-from .._data.grid import checked_grid, data_choice, gene_selector
+from .._data.grid import base_model, check_size, checked_grid, data_choice, gene_selector
 from .._data.keys import FORMAT_VERSION, Keys
 from .._data.numbers import whole_number
 from .._data.paired import DataArguments, pair_up
@@ -107,15 +105,11 @@ def cross_validate(
     >>> mdata.uns["srrr"]["params"]["rank"]
     2
     """
-    check_choice("`method`", method, ["sparse_rrr", "witten", "suo"])
     key = Keys(Keys("srrr" if method == "sparse_rrr" else "scca").cv if key_added is None else key_added).fit
+    n_folds = whole_number("n_folds", n_folds, 2)
     check_writable(mdata, copy=copy)
     data = pair_up(mdata, data_arguments if n_top_genes is None else {"mask_var": None, **data_arguments})
-    base = (
-        RRR(1, 1, sparsity=sparsity, solver=solver)
-        if method == "sparse_rrr"
-        else CCA(method, 1, y_penalty=y_penalty)
-    )
+    base = base_model(method, sparsity, solver, y_penalty)
     models, penalties = checked_grid(data.moments, base, rank, l1_ratio, penalty)
     select = None if n_top_genes is None else gene_selector(data.x, n_top_genes)
     generator, units = np.random.default_rng(rng), units_of(mdata, data.cells, groups)
@@ -123,11 +117,8 @@ def cross_validate(
         splits = repeated_k_fold(units, n_folds, n_repeats, generator)
     else:
         splits = given_splits(mdata, data, cv, units, grouped=groups is not None)
-    inner = [
-        inner_splits(split, units, whole_number("n_folds", n_folds, 2), generator)
-        for split in splits
-        if nested
-    ]
+    check_size(data.moments, models, penalties, len(splits) * (1 + nested * n_folds))
+    inner = [inner_splits(split, units, n_folds, generator) for split in splits if nested]
 
     every_split = [*splits, *(split for some in inner for split in some)]
     result = validation.cross_validate(data.moments, models, penalties, every_split, select, n_jobs)
@@ -139,12 +130,7 @@ def cross_validate(
     predicted = validation.out_of_fold(data.moments.problem, splits, result.folds[: len(splits)], best, shown)
 
     which = data_choice(data, data_arguments, select)
-    params = {
-        "n_splits": len(splits),
-        "n_top_genes": n_top_genes,
-        "sparsity": sparsity,
-        "y_penalty": y_penalty,
-    }
+    params = {"n_splits": len(splits), "n_top_genes": n_top_genes, "sparsity": sparsity, "y_penalty": y_penalty}
     entry = {
         "format_version": FORMAT_VERSION,
         "method": method,

@@ -4,7 +4,7 @@ from mudata import MuData
 from .._core import permutation
 from .._data.fits import recover_fit, table
 from .._data.keys import FORMAT_VERSION, Keys
-from .._data.numbers import whole_number
+from .._data.numbers import MAX_SAMPLES, whole_number
 from .._data.settings import stored_model
 from .._data.splits import RNG, Groups, sampling_params, units_of
 from .._data.writing import Changes, check_writable
@@ -62,7 +62,7 @@ def permutation_test(
     >>> mdata.uns["srrr_permutation"]["pvalue"]
     0.05
     """
-    keys, n_perms = Keys(key), whole_number("n_perms", n_perms, 1)
+    keys, n_perms = Keys(key), whole_number("n_perms", n_perms, 1, MAX_SAMPLES)
     check_writable(mdata, copy=copy)
     stored, data, fit = recover_fit(mdata, key)
     order = units_of(mdata, data.cells, None)

@@ -8,7 +8,7 @@ from .._data.fits import full_length, table
 from .._data.keys import FORMAT_VERSION, Keys
 from .._data.linear import linear_scores
 from .._data.masks import Mask, full_mask
-from .._data.numbers import whole_number
+from .._data.numbers import MAX_SAMPLES, whole_number
 from .._data.pursuit import Index, calibrated, checked_components, checked_index, described
 from .._data.splits import RNG, stored_seed
 from .._data.writing import Data, check_writable, destination
@@ -94,18 +94,16 @@ def projection_pursuit(
     >>> adata.obsm["X_pursuit"].shape
     (300, 2)
     """
-    keys, adata, n_null = Keys(key_added), modality(data, x), whole_number("n_null", n_null, 0)
+    keys, adata, n_null = Keys(key_added), modality(data, x), whole_number("n_null", n_null, 0, MAX_SAMPLES)
     check_writable(data, copy=copy)
     if n_null and index == "variance":
         raise ValueError("`n_null` keeps the variances as they are. `pl.spectrum` compares those with noise.")
     rows, columns = full_mask(adata, mask_obs, "obs", within=data), full_mask(adata, mask_var, "var")
     n_comps, n_starts = (
         whole_number("n_comps", n_comps, 1),
-        n_starts and whole_number("n_starts", n_starts, 1),
+        None if n_starts is None else whole_number("n_starts", n_starts, 1, 1000),
     )
-    pursuit = Pursuit(
-        checked_index(index, n_comps, data, adata.obs_names[rows], groupby, covariate), n_comps, n_starts
-    )
+    pursuit = Pursuit(checked_index(index, n_comps, data, adata.obs_names[rows], groupby, covariate), n_comps, n_starts)
     components, sphere = checked_components(adata, layer, rows, columns, n_comps, n_pcs)
 
     generator, whitening = np.random.default_rng(rng), components.whitening(len(sphere.sd))
@@ -113,17 +111,9 @@ def projection_pursuit(
     loadings, genes = directions @ whitening, np.flatnonzero(columns)[components.genes]
     scores = sphere.Z @ directions.T
     if not rows.all():
-        scores = linear_scores(
-            layer_of(adata, layer), genes, loadings.T, components.moments.x_mean[components.genes]
-        )
+        scores = linear_scores(layer_of(adata, layer), genes, loadings.T, components.moments.x_mean[components.genes])
     name = index if isinstance(index, str) else getattr(index, "__name__", type(index).__name__)
-    params = {
-        "index": name,
-        "n_comps": n_comps,
-        "n_pcs": len(sphere.sd),
-        "layer": layer,
-        "n_starts": n_starts,
-    }
+    params = {"index": name, "n_comps": n_comps, "n_pcs": len(sphere.sd), "layer": layer, "n_starts": n_starts}
     params |= {"groupby": groupby, "covariate": covariate, "n_null": n_null, "rng": stored_seed(rng)}
     entry = {"format_version": FORMAT_VERSION, "method": "projection_pursuit", "params": params}
     entry |= described(components, adata.var_names[columns], loadings)

@@ -110,9 +110,7 @@ def sparse_rrr(
     """
     keys = Keys(key_added)
     check_writable(mdata, copy=copy)
-    which = DataArguments(
-        x=x, y=y, layer=layer, y_layer=y_layer, scale=scale, missing=missing, covariates=covariates
-    )
+    which = DataArguments(x=x, y=y, layer=layer, y_layer=y_layer, scale=scale, missing=missing, covariates=covariates)
     data = pair_up(mdata, which | DataArguments(mask_var=mask_var, y_mask_var=y_mask_var, mask_obs=mask_obs))
     model = checked_rrr(data.moments, RRR(rank, l1_ratio, penalty, n_genes, relax, sparsity, solver))
 

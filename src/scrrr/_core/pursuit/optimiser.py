@@ -40,21 +40,15 @@ def maximise(
     return best if index.search == "joint" else best[np.argsort(-index(Z @ best.T)[0])[:n_comps]]
 
 
-def _deflate(
-    index: ProjectionIndex, Z: np.ndarray, n_comps: int, count: int, rng: np.random.Generator
-) -> np.ndarray:
+def _deflate(index: ProjectionIndex, Z: np.ndarray, n_comps: int, count: int, rng: np.random.Generator) -> np.ndarray:
     """Start from principal axes, which show clusters, from the farthest cells, and from random cells."""
     k, found, reach = Z.shape[1], [], np.einsum("ij,ij->i", Z, Z)
     open_space = np.eye(k)
     for _ in range(n_comps):
         farthest = np.argpartition(-reach, min(3 * count // 8, len(Z) - 1))[: 3 * count // 8]
-        starts = np.vstack([np.eye(k)[: count // 4], Z[farthest], Z[rng.integers(len(Z), size=count)]])[
-            :count
-        ]
+        starts = np.vstack([np.eye(k)[: count // 4], Z[farthest], Z[rng.integers(len(Z), size=count)]])[:count]
         starts = (starts + 0.01 * rng.normal(size=starts.shape)) @ open_space
-        best = (
-            _race(partial(_each, index, Z, open_space), starts[:, None], 2, orthonormal=True)[0] @ open_space
-        )
+        best = _race(partial(_each, index, Z, open_space), starts[:, None], 2, orthonormal=True)[0] @ open_space
         found.append(best / np.linalg.norm(best))
         open_space, reach = open_space - np.outer(found[-1], found[-1]), reach - (Z @ found[-1]) ** 2
     return np.array(found)

@@ -24,9 +24,7 @@ class Pairs(ProjectionIndex):
     def _prepared(self, sphere: Sphere, rng: np.random.Generator) -> Self:
         index, n = copy(self), min(len(sphere.Z), MAX_CELLS)
         index._cells = np.sort(rng.choice(len(sphere.Z), n, replace=False))
-        steps = rng.permuted(
-            np.resize(rng.permutation(n - 1) + 1, (n, min(max(40, 60_000 // n), n - 1))), axis=0
-        )
+        steps = rng.permuted(np.resize(rng.permutation(n - 1) + 1, (n, min(max(40, 60_000 // n), n - 1))), axis=0)
         index.others = (np.arange(n)[:, None] + steps) % n
         index.study(sphere.Z[index._cells], sphere.sd)
         return index

@@ -34,9 +34,7 @@ class Pursuit:
     n_comps: int
     n_starts: int | None
 
-    def run(
-        self, sphere: Sphere, whitening: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def run(self, sphere: Sphere, whitening: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Return the best directions in the sphere, as rows, and the value of each, or of all together.
 
         Where the index allows it, components are uncorrelated and ordered, and the largest entry of each

@@ -1,0 +1,12 @@
+"""Run the named benchmarks, or all: `python -m tests.benchmarks [fits large ...]`. Each prints Markdown tables."""
+
+import logging
+import sys
+import warnings
+from importlib import import_module
+
+logging.disable()
+warnings.simplefilter("ignore")
+for name in sys.argv[1:] or ["fits", "startup", "large", "streaming", "everything", "pursuit"]:
+    print(f"\n# {name}", flush=True)
+    import_module(f"tests.benchmarks.{name}").main()
