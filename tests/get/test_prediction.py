@@ -127,3 +127,67 @@ def test_m1_predicts_the_order_of_spike_widths_at_body_temperature():
     del warm["rna"].layers["counts"]
     with pytest.raises(ValueError, match="not preprocessed like"):
         sr.get.prediction(m1, warm)
+
+
+def test_a_query_with_a_fit_of_its_own_keeps_it(simulated):
+    query = sr.tl.sparse_rrr(simulated[0], n_genes=5, copy=True)
+    before = snapshot(query)
+    for tool in lambda: sr.tl.project(query, simulated[0]), lambda: sr.pl.bibiplot(simulated[0], query=query):
+        with pytest.raises(ValueError, match="fit of its own"):
+            tool()
+    assert snapshot(query) == before
+
+
+def test_a_reference_that_was_scaled_after_the_fit(simulated):
+    mdata, new = simulated[0].copy(), simulated[1]
+    mdata["rna"].X = peers.standardise(mdata["rna"].X)
+    assert_allclose(sr.get.prediction(mdata, new), sr.get.prediction(simulated[0], new))
+    del mdata["rna"].layers["counts"]
+    with pytest.raises(ValueError, match="stale"):
+        sr.get.prediction(mdata, mdata["rna"][:20])
+
+
+def test_edited_values_are_not_replaced_by_the_counts(simulated):
+    mdata, gene = simulated[0].copy(), sr.get.genes(simulated[0]).index[0]
+    del (query := mdata["rna"].copy()).uns["recipe_patchseq"]
+    for adata in query, mdata["rna"]:
+        adata.layers["knockout"] = adata.X.toarray() * (adata.var_names != gene)
+    expected = sr.get.prediction(mdata, query, layer="knockout", check=False)
+    assert not np.allclose(expected, sr.get.prediction(mdata), rtol=0.01)
+    for given in query, None:
+        assert_allclose(sr.get.prediction(mdata, given, layer="knockout"), expected)
+
+
+def test_fitted_cells_do_not_vouch_for_others_beside_them(simulated):
+    mdata, new = simulated
+    X = np.vstack([mdata["rna"].X[:10].toarray(), np.log1p(per_million(new))])
+    query = AnnData(X, pd.DataFrame(index=[*mdata.obs_names[:10], *new.obs_names]), new.var)
+    with pytest.raises(ValueError, match="not preprocessed like"):
+        sr.get.prediction(mdata, query)
+
+
+def test_a_query_that_is_scaled_on_its_own_cells_is_refused():
+    X, Y = toy_arrays(n=300)
+    mdata = sr.tl.sparse_rrr(as_mudata(peers.standardise(X[:200]), Y[:200]), copy=True)
+    right, wrong = peers.standardise(X, slice(200))[200:], peers.standardise(X[200:])
+    assert len(sr.get.prediction(mdata, AnnData(right, var=mdata["rna"].var))) == 100
+    with pytest.raises(ValueError, match="centred on its own cells"):
+        sr.get.prediction(mdata, AnnData(wrong, var=mdata["rna"].var))
+
+
+def test_empty_cells_and_unseen_levels_are_named(simulated, caplog):
+    mdata, new = simulated[0].copy(), simulated[1][:4].copy()
+    mdata.obs["batch"], new.obs["batch"] = pd.Categorical(np.arange(250) % 2), [0.0, 1.0, 0.0, 7.0]
+    new.X = new.X.toarray() * np.c_[[1, 1, 0, 1]]
+    sr.tl.sparse_rrr(mdata, covariates="batch")
+    assert np.isfinite(sr.get.prediction(mdata, new)).all(axis=None)
+    assert "mean nothing: 'sim_cell_252'." in caplog.text
+    assert "never saw '7.0' as 'batch'" in caplog.text
+
+
+def test_a_backed_query_of_counts(simulated, tmp_path):
+    mdata, new = simulated
+    new.write(tmp_path / "new.h5ad")
+    backed = sc.read_h5ad(tmp_path / "new.h5ad", backed="r")
+    assert_allclose(sr.get.prediction(mdata, backed), sr.get.prediction(mdata, new))
+    backed.file.close()

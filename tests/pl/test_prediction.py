@@ -19,3 +19,4 @@ def test_panels_show_the_observed_cells_and_their_r2_best_first():
     assert scores == sorted(scores, reverse=True)
     assert len(scores) == 6
     assert_nothing_is_cut_off(axes[0].figure)
+    assert len(dots(sr.pl.prediction(mdata[40:], responses=1, show=False))[0]) == 50

@@ -49,3 +49,9 @@ def test_mistyped_keys_list_the_valid_ones(adata, plot):
         plot(clusters())
     with pytest.raises(KeyError, match="'pursuit'"):
         plot(adata, **{"key" if plot is sr.pl.spectrum else "keys": "persuit"})
+
+
+def test_an_accuracy_that_saw_the_labels_says_so(adata):
+    sr.tl.projection_pursuit(adata, index="lda", groupby="cell_type", n_pcs=5)
+    pca, lda = sr.pl.compare_projections(adata, "pursuit", color="cell_type", show=False)
+    assert ["saw the labels" in ax.get_title("right") for ax in (pca, lda)] == [False, True]

@@ -172,7 +172,7 @@ def test_spellings_match_and_lone_cells_stay(caplog):
     mdata = sr.pp.pair(genes=COUNTS.T, shape=ephys, more=EPHYS[3:], obs=obs)
     assert_holds(mdata["shape"], EPHYS.set_axis(["cell_2", "Cell_1", "cell_3", "extra"]))
     assert list(mdata.obs_names) == ["Cell_1", *CELLS[1:], "extra"]
-    for told in "'genes' in its columns", "another spelling", "'shape' only: 'extra'", "'empty'", "lacks 4":
+    for told in "'genes' in its columns", "another spelling", "'shape' only: 'extra'", "'empty'", "lacks these cells":
         assert told in caplog.text
 
 

@@ -71,3 +71,17 @@ def test_a_query_gets_the_references_quantiles():
     for X in query.X, np.log1p(query.X):
         projected = sr.tl.project(AnnData(X, var=query.var), adata, copy=True)
         assert_allclose(projected.obsm["X_pursuit"], adata.obsm["X_pursuit"][5:8], atol=1e-5)
+    with pytest.raises(KeyError, match=r"lacks '29'\. Pass its counts"):
+        sr.tl.project(query[:, 1:].copy(), adata)
+
+
+@pytest.mark.filterwarnings("ignore:.*(not unique|Duplicated|Cannot join)")
+def test_variable_names_that_repeat():
+    shared, twice = (
+        as_mudata(counts(), np.ones((40, 1)), [*names, *map(str, range(28))], ["0"]) for names in ("ab", "aa")
+    )
+    sr.pp.recipe_pursuit(shared)
+    assert shared.n_vars == shared["rna"].n_vars + 1 < 31
+    with pytest.raises(ValueError, match="var_names_make_unique"):
+        sr.pp.recipe_pursuit(twice)
+    assert twice["rna"].n_vars == 30

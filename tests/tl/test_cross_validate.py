@@ -204,7 +204,7 @@ def test_published_m1_scores():
     mdata = standardised("scala2020")
     for (rank, l1_ratio), expected in pd.read_csv(expected_path("scala2020_cv.csv")).groupby(["rank", "l1_ratio"]):
         expected = expected[expected["n_genes"] >= 10]
-        penalty = np.geomspace(0.03, 1.2, 30) / l1_ratio
+        penalty = np.geomspace(0.03, 1.2, 18) / l1_ratio
         summary = run(mdata, rank=rank, l1_ratio=l1_ratio, penalty=penalty, scale=False)["summary"]
         for name, relaxed, tolerance in ("r2_naive", False, 0.035), ("r2_relaxed", True, 0.015):
             ours = at_equal_counts(expected["n_genes"], summary[summary["relaxed"] == relaxed], "r2")

@@ -182,11 +182,16 @@ def test_backed_files_modalities_layers_and_cell_masks(tmp_path):
     assert_allclose(pursue(backed, "holes", mask_obs=mask)[mask], expected, atol=1e-6)
     backed.file.close()
     mdata = as_mudata(np.zeros((150, 3)), 0 * clean.X)
-    mdata["ephys"].layers["values"] = clean.X
+    mdata["ephys"].layers["values"], mdata["rna"].layers["values"] = clean.X, clean.X[:, :3]
     sr.tl.projection_pursuit(mdata, index="holes", x="ephys", layer="values", mask_obs=mask)
     assert_allclose(mdata["ephys"].obsm["X_pursuit"][mask], expected, atol=1e-6)
+    sr.tl.projection_pursuit(mdata, index="variance", x="rna", layer="values")
+    with pytest.raises(ValueError, match="Choose from 'rna', 'ephys' with `x=`"):
+        sr.pl.spectrum(mdata)
     assert_allclose(
-        sr.tl.project(mdata, mdata, key="pursuit", copy=True)["ephys"].obsm["X_pursuit"][mask], expected, atol=1e-6
+        sr.tl.project(mdata, mdata, key="pursuit", x="ephys", copy=True)["ephys"].obsm["X_pursuit"][mask],
+        expected,
+        atol=1e-6,
     )
 
 

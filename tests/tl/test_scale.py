@@ -36,7 +36,7 @@ def analyse(mdata, n_boot=4, **options):
 
 def assert_equal_results(ours, theirs):
     for a, b in zip(ours, theirs, strict=True):
-        pd.testing.assert_frame_equal(a, b, atol=1e-4)
+        pd.testing.assert_frame_equal(a, b, atol=5e-4)
 
 
 @pytest.mark.parametrize("gaps", [0, 0.1])

@@ -39,8 +39,13 @@ def permutation_test(
     whole.sums.keep_gram(whole.problem.X)
     run = partial(_statistics, model, _stages(whole, fit, blocks), whole.sums, partial(shuffle_within, blocks, order))
     values = np.array(resample(run, whole.problem, [None, *seeds], n_jobs, "Permutations")) / whole.y_squares.sum()
-    pvalue = (values >= values[0] * (1 - 1e-9)).mean(axis=0)  # the data count as one of their permutations
-    return PermutationTest(values[0], values[1:], np.maximum.accumulate(pvalue))
+    return PermutationTest(values[0], values[1:], p_values(values[0], values[1:]))
+
+
+def p_values(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
+    """Return a p-value per component, never below an earlier one's. The data count as one more draw of the null."""
+    reached = (null >= observed - 1e-9 * np.abs(observed)).sum(axis=0)
+    return np.maximum.accumulate((reached + 1) / (len(null) + 1))
 
 
 def _stages(whole: Moments, fit: Fit, blocks: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -8,8 +8,9 @@ from anndata import AnnData
 from mudata import MuData
 
 from .._core.memory import require_memory
-from .._core.messages import listing
+from .._core.messages import listing, logger
 from .access import obs_column
+from .cell_names import as_names
 
 
 def learn_coding(data: MuData, names: Sequence[str], cells: pd.Index) -> pd.DataFrame:
@@ -28,7 +29,7 @@ def learn_coding(data: MuData, names: Sequence[str], cells: pd.Index) -> pd.Data
             numbers = values.to_numpy(dtype=float)
             rows.append((name, True, "", numbers.mean(), numbers.std() if np.ptp(numbers) else 1.0))
             continue
-        shares = values.astype(str).value_counts(normalize=True).sort_index()
+        shares = pd.Series(_levels(values)).value_counts(normalize=True).sort_index()
         if 2 * len(shares) > len(cells):
             raise ValueError(
                 f"The covariate {name!r} has {len(shares):,} levels for {len(cells):,} cells: {listing(shares.index)}. "
@@ -49,10 +50,23 @@ def encode(data: AnnData | MuData, coding: pd.DataFrame | None, cells: pd.Index)
         columns = (coding["covariate"] == name).to_numpy()
         part, values = coding[columns], obs_column(data, name, cells)
         if part["numeric"].iloc[0]:
-            raw = values.to_numpy(dtype=float, na_value=np.nan)[:, None]
+            raw = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(dtype=float, na_value=np.nan)[:, None]
             known = np.isfinite(raw[:, 0])
+            if (text := ~known & values.notna().to_numpy()).any():
+                raise ValueError(
+                    f"The covariate {name!r} must be a finite number, not {listing(values[text].unique())}."
+                )
         else:
-            raw = values.astype(str).to_numpy(dtype=str)[:, None] == part["level"].to_numpy(dtype=str)
+            raw = _levels(values)[:, None] == part["level"].to_numpy(dtype=str)
             known = raw.any(axis=1)
+        if not known.all():
+            unknown = listing(values[~known].unique())
+            logger.warning("The fit never saw %s as %r. Such cells count as average in it.", unknown, name)
         Z[np.ix_(known, columns)] = (raw[known] - part["mean"].to_numpy()) / part["scale"].to_numpy()
     return Z
+
+
+def _levels(values: pd.Series) -> np.ndarray:
+    """Spell each level as text, with 1.0 as "1"."""
+    codes, levels = pd.factorize(values, use_na_sentinel=False)
+    return as_names(levels).to_numpy(dtype=str)[codes]

@@ -55,7 +55,7 @@ def fit_changes(mdata: MuData, keys: Keys, data: Paired, model: RRR | CCA, fit: 
         "method": "sparse_rrr" if isinstance(model, RRR) else model.method,
         "params": data.params | model_params(model, fit),
         "r2": float(gain.sum() / moments.y_squares.sum()),
-        "components": table(pd.Index([str(k + 1) for k in range(len(fit.W))]), **components),
+        "components": table(ranks(len(fit.W)), **components),
         "genes": table(x.adata.var_names[genes], mean=x_mean, scale=x_scale, loading=fit.W, corr=x_corr),
         "responses": table(
             y.names,
@@ -90,6 +90,11 @@ def table(index: pd.Index, **columns: np.ndarray) -> pd.DataFrame:
         n for stem, values in columns.items() for n in (numbered(stem, len(values)) if values.ndim > 1 else [stem])
     ]
     return pd.DataFrame(np.vstack(list(columns.values())).T, index=index.rename(None), columns=names)
+
+
+def ranks(count: int) -> pd.Index:
+    """Name a table's rows "1", "2", ..."""
+    return pd.Index([str(k + 1) for k in range(count)])
 
 
 def names_array(names: pd.Index) -> np.ndarray:

@@ -32,6 +32,11 @@ class Keys:
         return f"X_{self.fit}"
 
     @property
+    def principal(self) -> str:
+        """In `obsm`, for a projection pursuit."""
+        return f"{self.fit}_pca"
+
+    @property
     def selected(self) -> str:
         """In `var`."""
         return f"{self.fit}_selected"

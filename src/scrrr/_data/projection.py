@@ -1,16 +1,14 @@
 """New cells in the space of a stored fit or projection pursuit."""
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from .access import layer_of, modality
+from .access import modality
 from .covariates import encode
-from .keys import numbered
-from .linear import linear_scores
+from .keys import Keys
 from .query import LinearMap
-from .stored import StoredFit, find_variables, stored
+from .stored import StoredFit, stored
 
 
 def covariate_effects(fit: StoredFit, data: AnnData | MuData, side: str) -> np.ndarray:
@@ -22,25 +20,28 @@ def covariate_effects(fit: StoredFit, data: AnnData | MuData, side: str) -> np.n
 
 def fit_scores(fit: StoredFit, query: AnnData | MuData, layer: str | None, *, check: bool) -> np.ndarray:
     """Return XW for the cells of the query."""
-    adata, table = modality(query, fit.x.name), fit.x.table
-    weights = fit.x.columns("loading") / table["scale"].to_numpy()[:, None]
-    linear = LinearMap(fit.x.adata, fit.x.layer, table["mean"].to_numpy(), weights)
-    scores = linear.scores(adata, find_variables(table, fit.keys.fit, fit.x.adata, adata), layer, check=check)
+    side, weights = fit.x, fit.x.columns("loading") / fit.x.table["scale"].to_numpy()[:, None]
+
+    def own_scores() -> np.ndarray:
+        return side.scores() + covariate_effects(fit, side.mdata, "genes") @ weights
+
+    linear = LinearMap(side.adata, fit.keys.fit, side.layer, side.table, weights, own_scores)
+    scores = linear.scores(modality(query, side.name), layer, check=check)
     return scores - covariate_effects(fit, query, "genes") @ weights
 
 
 def pursuit_scores(reference: AnnData, key: str, query: AnnData, layer: str | None, *, check: bool) -> np.ndarray:
     """Return a pursuit's scores for the cells of the query."""
     result = stored(reference, key, "projection_pursuit")
-    table, params = result["genes"], result["params"]
-    weights = table[numbered("loading", params["n_comps"])].to_numpy()
-    linear = LinearMap(reference, params.get("layer"), table["mean"].to_numpy(), weights)
-    return linear.scores(query, find_variables(table, key, reference, query), layer, check=check)
+    weights, fitted = result["genes"].filter(like="loading_").to_numpy(), result["params"].get("layer")
+    linear = LinearMap(reference, key, fitted, result["genes"], weights, lambda: reference.obsm[Keys(key).scores])
+    return linear.scores(query, layer, check=check)
 
 
-def principal_scores(adata: AnnData, key: str) -> np.ndarray:
-    """Return the first two of the principal components that a pursuit searched."""
-    result = stored(adata, key, "projection_pursuit")
-    table: pd.DataFrame = result["genes"]
-    source, genes = layer_of(adata, result["params"].get("layer")), find_variables(table, key, adata, adata)
-    return linear_scores(source, genes, table.filter(like="pc_").to_numpy(), table["mean"].to_numpy())
+def check_free(query: AnnData, reference: AnnData, key: str) -> None:
+    """Refuse a query whose scores under `key` belong to a fit of its own."""
+    if key in query.varm and not np.isin(query.varm[key], np.append(reference.varm.get(key, []), 0)).all():
+        raise ValueError(
+            f"The query has a fit of its own under {key!r}, and the two would share its scores. Give one of the "
+            f"fits another `key_added`, or drop the query's with `del query.varm[{key!r}]`."
+        )

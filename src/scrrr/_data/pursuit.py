@@ -15,7 +15,8 @@ from .._core.pursuit.index import ProjectionIndex, Search, Sphere
 from .._core.pursuit.search import INDICES
 from .._core.pursuit.simple import Discriminant, Function, LiquidAssociation
 from .access import layer_of, obs_column
-from .fits import table
+from .fits import full_length, ranks, table
+from .linear import linear_scores
 from .numbers import whole_number
 from .paired import checked_moments
 
@@ -98,20 +99,24 @@ def checked_components(
     return components, components.sphere(max(components.automatic(), n_comps) if n_pcs is None else wanted)
 
 
-def described(components: Components, names: pd.Index, loadings: np.ndarray) -> dict[str, Any]:
-    """Return the entries that describe the map and the spectrum, for genes in use of these `names`."""
-    moments, genes = components.moments, components.genes
-    mean, (noise, edge) = moments.x_mean[genes], components.noise_spectrum()
-    ranks = pd.Index([str(k + 1) for k in range(len(noise))])
-    return {
-        "genes": table(names[genes], mean=mean, loading=loadings, pc=components.axes[:2]),
-        "spectrum": table(ranks, variance=components.variances, noise=noise),
+def pursuit_slots(
+    adata: AnnData,
+    layer: str | None,
+    columns: np.ndarray,
+    components: Components,
+    sphere: Sphere,
+    directions: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    """Return the scores and first principal components of all cells, the loadings, and their tables for `uns`."""
+    genes, whitening = np.flatnonzero(columns)[components.genes], components.whitening(len(sphere.sd))
+    mean, loadings, Z = components.moments.x_mean[components.genes], directions @ whitening, sphere.Z
+    if len(Z) < adata.n_obs:
+        Z = linear_scores(layer_of(adata, layer), genes, whitening.T, mean)
+    noise, edge = components.noise_spectrum()
+    tables = {
+        "genes": table(adata.var_names[genes], mean=mean, loading=loadings),
+        "spectrum": table(ranks(len(noise)), variance=components.variances, noise=noise),
         "noise_edge": float(edge),
         "cautious_edge": float(components.cautious_edge()),
     }
-
-
-def calibrated(values: np.ndarray, null: np.ndarray) -> np.ndarray:
-    """Return a p-value for each component, which is never below those of the earlier ones."""
-    exceeded = (null >= values - 1e-9 * np.abs(values)).sum(axis=0)
-    return np.maximum.accumulate((exceeded + 1) / (len(null) + 1))
+    return Z @ directions.T, Z[:, :2] * sphere.sd[:2], full_length(adata, genes, loadings), tables

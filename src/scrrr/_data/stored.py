@@ -45,11 +45,15 @@ def result_keys(data: AnnData | MuData, tool: str) -> list[str]:
     return [key for key, entry in data.uns.items() if isinstance(entry, Mapping) and needed <= entry.keys()]
 
 
-def pursuit_modality(data: AnnData | MuData, key: str) -> str | None:
-    """Name the modality that has a projection pursuit under `key`, if any. An AnnData can hold no other fit."""
-    if not isinstance(data, MuData):
-        return "rna"
-    return next((name for name, adata in data.mod.items() if key in result_keys(adata, "projection_pursuit")), None)
+def pursuit_modality(data: AnnData | MuData, x: str | None, key: str | None = None) -> str:
+    """Return `x`, or else the only modality with a projection pursuit, under `key` if given, or else `"rna"`."""
+    if x is not None or not isinstance(data, MuData):
+        return x or "rna"
+    found = {name: result_keys(adata, "projection_pursuit") for name, adata in data.mod.items()}
+    holders = [name for name, keys in found.items() if key in keys] or [name for name, keys in found.items() if keys]
+    if len(holders) > 1:
+        raise ValueError(f"Several modalities have a projection pursuit. Choose from {listing(holders)} with `x=`.")
+    return holders[0] if holders else "rna"
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +85,10 @@ class Side:
         scores = self.adata.obsm.get(self.keys.scores)
         if scores is None:
             raise self._stale(f"{self.name!r} has no `obsm[{self.keys.scores!r}]`")
-        loadings = self.adata.varm.get(self.keys.fit, self.columns("loading"))
+        loadings = self.adata.varm.get(self.keys.fit, np.nan)
         known = np.append(self.columns("loading"), 0)
         if scores.shape[1] != len(self.sd) or not np.isin(loadings, known).all():
-            raise self._stale(f"the scores and loadings in {self.name!r} come from another fit")
+            raise self._stale(f"the scores and loadings in {self.name!r} are missing, or come from another fit")
         return np.asarray(scores, dtype=np.float64)
 
     def _stale(self, cause: str) -> ValueError:

@@ -44,6 +44,7 @@ def prediction(
     (5, 12)
     """
     fit = load_fit(mdata, key)
+    query = mdata if query is None and layer is not None else query
     scores = fit.x.scores() if query is None else fit_scores(fit, query, layer, check=check)
     data, table = mdata if query is None else query, fit.y.table
     cells = modality(data, fit.x.name).obs_names

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from mudata import MuData
 
 from .._data.access import modality
+from .._data.projection import check_free
 from .._data.stored import StoredFit, load_fit
 from ._choose import Chosen, pick_components
 from ._color import cell_colors
@@ -93,6 +94,7 @@ def bibiplot(
 
 
 def _projected(query: AnnData, fit: StoredFit) -> np.ndarray:
+    check_free(query, fit.x.adata, fit.keys.fit)
     scores = query.obsm.get(fit.keys.scores)
     if scores is None or scores.shape[1] != fit.rank:
         raise KeyError(

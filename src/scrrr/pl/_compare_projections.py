@@ -8,8 +8,8 @@ from mudata import MuData
 
 from .._core.messages import check_choice
 from .._data.access import modality
-from .._data.projection import principal_scores
-from .._data.stored import result_keys, stored
+from .._data.keys import Keys
+from .._data.stored import pursuit_modality, result_keys, stored
 from ._color import cell_colors
 from ._figure import FAINT, FONT_SIZE, INK, LITERAL, Drawn, dress, finish, note, panels
 
@@ -21,7 +21,7 @@ def compare_projections(
     keys: str | Sequence[str] | None = None,
     *,
     color: str | None = None,
-    x: str = "rna",
+    x: str | None = None,
     size: float | None = None,
     ax: Sequence[Axes] | None = None,
     show: bool | None = None,
@@ -30,7 +30,7 @@ def compare_projections(
     """Draw PCA and other views of the cells side by side, each with how well it keeps cell types together.
 
     That is the share of cells whose type is the commonest among their 15 nearest neighbours in the view,
-    in 5-fold cross-validation on up to 20,000 cells. The PCA is that of the first pursuit's genes and layer.
+    in 5-fold cross-validation on up to 20,000 cells. The PCA is the one that the first pursuit searched.
 
     Parameters
     ----------
@@ -41,7 +41,7 @@ def compare_projections(
     color
         The column of `obs` with the cell types. Anything else that :func:`bibiplot` takes gives no accuracy.
     x
-        The modality of a MuData.
+        The modality of a MuData, by default the one with a projection pursuit.
     size
         The area of a dot, in points².
     ax
@@ -64,14 +64,14 @@ def compare_projections(
     >>> [ax.get_title("left") for ax in axes]
     ['PCA', 'negentropy', 'sne']
     """
-    adata = modality(data, x)
+    adata = modality(data, x := pursuit_modality(data, x))
     pursuits = result_keys(adata, "projection_pursuit")
     names = [key.removeprefix("X_") for key in (pursuits if keys is None else np.atleast_1d(keys).tolist())]
     for name in names:
         check_choice("key", name, [slot[2:] for slot in adata.obsm if slot.startswith("X_")], KeyError)
     first = next((name for name in [*names, *pursuits] if name in pursuits), "pursuit")
     layer = stored(adata, first, "projection_pursuit")["params"].get("layer")
-    views = [("PCA", principal_scores(adata, first))]
+    views = [("PCA", adata.obsm[Keys(first).principal])]
     for name in names:
         index = adata.uns[name]["params"]["index"] if name in pursuits else name
         views.append((index if name in (index, "pursuit") else f"{name}: {index}", np.asarray(adata.obsm[f"X_{name}"])))
@@ -89,7 +89,7 @@ def compare_projections(
         one.spines[:].set(visible=True, color=FAINT, linewidth=0.8)
         one.set_title(title, loc="left", fontsize=FONT_SIZE + 1, fontweight="bold", color=INK, **LITERAL)
         if (accuracy := _accuracy(scores[:, :2], types)) is not None:
-            note(one, f"accuracy {accuracy:.2f}")
+            note(one, f"accuracy {accuracy:.2f}" + " (saw the labels)" * ("lda" in title.split(": ")[-1:]))
     coloring.add_key(axes[columns - 1])
     return finish(axes, show, return_fig)
 

@@ -62,7 +62,9 @@ def prediction(
     result = stored(mdata, key, "cross_validate")
     params, cells, names = result["params"], pd.Index(result["cells"]), pd.Index(result["responses"])
     observed, predicted = np.asarray(result["observed"]), np.asarray(result["predicted"])
-    known = np.isfinite(observed + predicted)
+    if not (present := cells.isin(mdata.obs_names)).any():
+        raise ValueError(f"The cross-validation {key!r} is stale: the data has none of its cells. Run it again.")
+    known = np.isfinite(observed + predicted) & present[:, None]
     r2 = np.array([_r2(observed[rows, j], predicted[rows, j]) for j, rows in enumerate(known.T)])
     shown = pick(names, r2, responses, default=16)
     coloring = cell_colors(mdata, color, {params["x"]: params.get("layer"), params["y"]: params.get("y_layer")})

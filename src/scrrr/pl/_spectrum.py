@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 from mudata import MuData
 
 from .._data.access import modality
-from .._data.stored import stored
+from .._data.stored import pursuit_modality, stored
 from ._figure import BLUE, MUTED, RED, Drawn, dress, finish, legend, log_axis, panels
 
 
@@ -15,7 +15,7 @@ def spectrum(
     data: AnnData | MuData,
     *,
     key: str = "pursuit",
-    x: str = "rna",
+    x: str | None = None,
     ax: Axes | None = None,
     show: bool | None = None,
     return_fig: bool = False,
@@ -33,7 +33,7 @@ def spectrum(
     key
         The key of that result.
     x
-        The modality of a MuData.
+        The modality of a MuData, by default the one with a projection pursuit.
     ax
         The axes to draw in.
     show, return_fig
@@ -52,11 +52,11 @@ def spectrum(
     >>> sr.pl.spectrum(adata, show=False).get_xlabel()
     'Principal component'
     """
-    result = stored(modality(data, x), key, "projection_pursuit")
+    result = stored(modality(data, pursuit_modality(data, x, key)), key, "projection_pursuit")
     variances, noise = result["spectrum"][["variance", "noise"]].to_numpy().T
     ranks, used = np.arange(len(variances)) + 1, result["params"]["n_pcs"]
 
-    [one] = axes = panels(ax, size=(5.2, 3.5))
+    [one] = axes = panels(ax, size=(4.4, 3.4), margin=2.1)
     dots: dict[str, Any] = {"marker": "o", "ms": 4.5, "mew": 0, "ls": "", "zorder": 3}
     shown = {
         f"the {used} that were searched": one.plot(ranks[:used], variances[:used], color=BLUE, **dots)[0],
@@ -70,5 +70,5 @@ def spectrum(
     dress(one, x="Principal component", y="Variance")
     log_axis(one, "y")
     one.xaxis.set_major_locator(MaxNLocator(integer=True))
-    legend(one, list(shown.values()), shown, loc="best", bbox_to_anchor=None)
+    legend(one, list(shown.values()), shown)
     return finish(axes, show, return_fig)

@@ -87,6 +87,10 @@ def recipe_pursuit(data: Data, *, x: str = "rna", max_zeros: float = 0.8, copy: 
     """
     adata, max_zeros = modality(data, x), real_number("max_zeros", max_zeros, 0, 1)
     check_writable(data, copy=copy)
+    if isinstance(data, MuData) and not all(part.var_names.is_unique for part in data.mod.values()):
+        raise ValueError(
+            "A MuData with repeated variable names cannot drop genes. Call `var_names_make_unique()` first."
+        )
     raw = checked_counts(adata, source := rewritable(adata), "auto")
     zeros = 1 - Matrix(source).sum(_detected)[0] / adata.n_obs
     kept = np.flatnonzero(zeros <= max_zeros + 1e-12)

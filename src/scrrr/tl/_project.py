@@ -3,7 +3,7 @@ from mudata import MuData
 
 from .._data.access import modality
 from .._data.keys import Keys
-from .._data.projection import fit_scores, pursuit_scores
+from .._data.projection import check_free, fit_scores, pursuit_scores
 from .._data.stored import load_fit, pursuit_modality
 from .._data.writing import Data, check_writable, destination
 
@@ -13,6 +13,7 @@ def project(
     reference: MuData | AnnData,
     *,
     key: str | None = None,
+    x: str | None = None,
     layer: str | None = None,
     check: bool = True,
     copy: bool = False,
@@ -32,10 +33,12 @@ def project(
         Holds the result of :func:`sparse_rrr`, :func:`sparse_cca` or :func:`projection_pursuit`.
     key
         The key of that result: by default `"srrr"` for a MuData, and `"pursuit"` for an AnnData.
+    x
+        The modality, if several of the reference's have a projection pursuit under that key.
     layer
         The query's layer. By default the one that was fitted, if the query has it, or else `X`.
     check
-        With `False`, use the query's values as they are.
+        With `False`, use the query's values as they are: they are neither compared nor normalised.
     copy
         Return a copy with the result, and leave `query` as it is.
 
@@ -59,11 +62,13 @@ def project(
     """
     check_writable(query, copy=copy)
     key = key or ("pursuit" if isinstance(reference, AnnData) else "srrr")
-    if (x := pursuit_modality(reference, key)) is not None:
+    if isinstance(reference, AnnData) or any(key in adata.uns for adata in getattr(reference, "mod", {}).values()):
+        x = pursuit_modality(reference, x, key)
         scores = pursuit_scores(modality(reference, x), key, modality(query, x), layer, check=check)
     else:
         fit = load_fit(reference, key)
         x, scores = fit.x.name, fit_scores(fit, query, layer, check=check)
+    check_free(modality(query, x), modality(reference, x), key)
 
     result = destination(query, copy=copy)
     modality(result, x).obsm[Keys(key).scores] = scores

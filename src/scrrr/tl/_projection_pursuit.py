@@ -1,15 +1,14 @@
 import numpy as np
-import pandas as pd
 
 from .._core.engine import resample
+from .._core.permutation import p_values
 from .._core.pursuit.search import Pursuit, by_chance
-from .._data.access import layer_of, modality
-from .._data.fits import full_length, table
+from .._data.access import modality
+from .._data.fits import ranks, table
 from .._data.keys import FORMAT_VERSION, Keys
-from .._data.linear import linear_scores
 from .._data.masks import Mask, full_mask
 from .._data.numbers import MAX_SAMPLES, whole_number
-from .._data.pursuit import Index, calibrated, checked_components, checked_index, described
+from .._data.pursuit import Index, checked_components, checked_index, pursuit_slots
 from .._data.splits import RNG, stored_seed
 from .._data.writing import Data, check_writable, destination
 
@@ -78,7 +77,7 @@ def projection_pursuit(
     `None`, or the copy. These slots belong to the AnnData, or to the modality:
 
     `obsm["X_pursuit"]`
-        The scores, n_obs × n_comps.
+        The scores, n_obs × n_comps. `obsm["pursuit_pca"]` has the first two principal components, to compare.
     `varm["pursuit"]`
         The loadings, n_vars × n_comps. The centred genes times these are the scores.
     `uns["pursuit"]`
@@ -99,33 +98,25 @@ def projection_pursuit(
     if n_null and index == "variance":
         raise ValueError("`n_null` keeps the variances as they are. `pl.spectrum` compares those with noise.")
     rows, columns = full_mask(adata, mask_obs, "obs", within=data), full_mask(adata, mask_var, "var")
-    n_comps, n_starts = (
-        whole_number("n_comps", n_comps, 1),
-        None if n_starts is None else whole_number("n_starts", n_starts, 1, 1000),
-    )
+    n_comps = whole_number("n_comps", n_comps, 1)
+    n_starts = None if n_starts is None else whole_number("n_starts", n_starts, 1, 1000)
     pursuit = Pursuit(checked_index(index, n_comps, data, adata.obs_names[rows], groupby, covariate), n_comps, n_starts)
     components, sphere = checked_components(adata, layer, rows, columns, n_comps, n_pcs)
 
-    generator, whitening = np.random.default_rng(rng), components.whitening(len(sphere.sd))
-    directions, values = pursuit.run(sphere, whitening, generator)
-    loadings, genes = directions @ whitening, np.flatnonzero(columns)[components.genes]
-    scores = sphere.Z @ directions.T
-    if not rows.all():
-        scores = linear_scores(layer_of(adata, layer), genes, loadings.T, components.moments.x_mean[components.genes])
-    name = index if isinstance(index, str) else getattr(index, "__name__", type(index).__name__)
-    params = {"index": name, "n_comps": n_comps, "n_pcs": len(sphere.sd), "layer": layer, "n_starts": n_starts}
-    params |= {"groupby": groupby, "covariate": covariate, "n_null": n_null, "rng": stored_seed(rng)}
-    entry = {"format_version": FORMAT_VERSION, "method": "projection_pursuit", "params": params}
-    entry |= described(components, adata.var_names[columns], loadings)
+    generator = np.random.default_rng(rng)
+    directions, values = pursuit.run(sphere, components.whitening(len(sphere.sd)), generator)
+    scores, principal, loadings, entry = pursuit_slots(adata, layer, columns, components, sphere, directions)
     measures = {"value": values, "sd": np.linalg.norm(directions, axis=1)}
     if n_null:
         setting, seeds = (pursuit, len(sphere.Z), sphere.sd), generator.spawn(n_null)
-        entry["null"] = null = np.array(resample(by_chance, setting, seeds, n_jobs, "Gaussian data"))
-        measures["pvalue"] = calibrated(values, null)
-    entry["components"] = table(pd.Index([str(k + 1) for k in range(n_comps)]), **measures)
+        entry["null"] = np.array(resample(by_chance, setting, seeds, n_jobs, "Gaussian data"))
+        measures["pvalue"] = p_values(values, entry["null"])
 
-    result = destination(data, copy=copy)
-    adata = modality(result, x)
-    adata.obsm[keys.scores], adata.uns[keys.fit] = scores, entry
-    adata.varm[keys.fit] = full_length(adata, genes, loadings)
+    name = index if isinstance(index, str) else getattr(index, "__name__", type(index).__name__)
+    params = {"index": name, "n_comps": n_comps, "n_pcs": len(sphere.sd), "layer": layer, "n_starts": n_starts}
+    params |= {"groupby": groupby, "covariate": covariate, "n_null": n_null, "rng": stored_seed(rng)}
+    entry |= {"format_version": FORMAT_VERSION, "params": params, "components": table(ranks(n_comps), **measures)}
+    adata = modality(result := destination(data, copy=copy), x)
+    adata.obsm[keys.scores], adata.obsm[keys.principal] = scores, principal
+    adata.varm[keys.fit], adata.uns[keys.fit] = loadings, entry
     return result if copy else None
