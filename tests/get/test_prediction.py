@@ -191,3 +191,14 @@ def test_a_backed_query_of_counts(simulated, tmp_path):
     backed = sc.read_h5ad(tmp_path / "new.h5ad", backed="r")
     assert_allclose(sr.get.prediction(mdata, backed), sr.get.prediction(mdata, new))
     backed.file.close()
+
+
+def test_umis_that_the_recipe_scaled_to_another_depth_are_refused():
+    rng = np.random.default_rng(0)
+    mdata, query = (as_mudata(rng.poisson(mean, (80, 300)), rng.normal(size=(80, 3))) for mean in (1, 1.1))
+    for data in mdata, query:
+        sr.pp.recipe_patchseq(data)
+    mdata.mod["rna"] = mdata["rna"][:, :100].copy()  # so that the recipe cannot be repeated
+    sr.tl.sparse_rrr(mdata)
+    with pytest.raises(ValueError, match="its recipe scaled cells to 3"):
+        sr.get.prediction(mdata, query)

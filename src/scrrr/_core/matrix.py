@@ -70,6 +70,16 @@ class Matrix:
         """How many blocks the source has."""
         return len(self.edges) - 1
 
+    @property
+    def share(self) -> float:
+        """How much of the source is chosen."""
+        return self.shape[0] / self.source.shape[0] * self.shape[1] / self.source.shape[1]
+
+    def loaded(self) -> Block:
+        """Return all chosen rows and columns, in one new block."""
+        parts = self.parts(lambda block: block)
+        return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+
     def head(self) -> Block:
         """Return the first block."""
         _, span, rows, _ = next(self._spans(()))
@@ -151,7 +161,9 @@ def _apply(
     block = sparse.csr_array(block) if sparse.issparse(block) and block.format != "csr" else block
     block = block if sparse.issparse(block) else np.asarray(block)
     block = block if rows is None else block[rows]
-    return function(block if columns is None else block[:, columns], *cut)
+    if columns is not None:
+        block = block[:, columns] if sparse.issparse(block) else block.take(columns, axis=1)  # which keeps rows whole
+    return function(block, *cut)
 
 
 def _in_list(function: Callable[..., Any], *arguments: Any) -> list[Any]:

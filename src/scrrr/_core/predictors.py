@@ -29,6 +29,8 @@ class Predictors:
         filled = not sparse.issparse(head) or 3 * head.nnz >= head.shape[0] * head.shape[1]
         if matrix.n_blocks == 1 and in_memory(matrix.source):
             matrix = Matrix(head := blocks.as_floats(head, filled=filled))
+        elif in_memory(matrix.source) and matrix.share < 1 and matrix.share <= max(0.25, 8 / matrix.n_blocks):
+            matrix = Matrix(matrix.loaded())  # a modest copy, which saves cutting it out in every pass
         if not filled:
             return cls(matrix, np.zeros(matrix.shape[1]), filled)
         cells = np.linspace(0, head.shape[0] - 1, 9).astype(int)

@@ -17,7 +17,7 @@ def with_quantiles(quantiles: np.ndarray, dtype: type, block: Block) -> np.ndarr
     """Give each cell these quantiles. Tied values share the mean of theirs."""
     out, running = np.empty(block.shape, dtype), np.append(0, np.cumsum(quantiles))
     for rows, values in _few_rows(block):
-        out[rows] = _assign(values, np.argsort(values), running)
+        out[rows] = _assign(values, np.sort(values), running)
     return out
 
 
@@ -32,13 +32,20 @@ def _few_rows(block: Block) -> Iterator[tuple[slice, np.ndarray]]:
 
 
 @kernel
-def _assign(values: np.ndarray, order: np.ndarray, running: np.ndarray) -> np.ndarray:
+def _assign(values: np.ndarray, ordered: np.ndarray, running: np.ndarray) -> np.ndarray:
+    # Looking values up among a cell's few distinct ones is far faster than an argsort with so many ties.
     out, p = np.empty(values.shape), values.shape[1]
+    levels, means = np.empty(p), np.empty(p)
     for i in range(len(values)):
-        first = 0
+        first = count = 0
         for stop in range(1, p + 1):
-            if stop == p or values[i, order[i, stop]] != values[i, order[i, first]]:
-                for position in range(first, stop):
-                    out[i, order[i, position]] = (running[stop] - running[first]) / (stop - first)
-                first = stop
+            if stop == p or ordered[i, stop] != ordered[i, first]:
+                levels[count], means[count] = ordered[i, first], (running[stop] - running[first]) / (stop - first)
+                first, count = stop, count + 1
+        for j in range(p):
+            at, span = 0, 1 if values[i, j] == levels[0] else count
+            while span > 1:
+                at += span // 2 * (levels[at + span // 2] <= values[i, j])
+                span -= span // 2
+            out[i, j] = means[at]
     return out

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import eigh
 
 from ..matrix import in_memory
@@ -95,8 +94,6 @@ def _by_lanczos(moments: Moments, genes: np.ndarray, count: int) -> tuple[np.nda
     if X.filled:
         what = f"The principal components of {X.matrix.shape[0]:,} cells and {len(genes):,} genes"
         require_memory(16 * moments.n * len(genes), what, "Mark variable genes first, or pass `mask_var`.")
-    parts = X.matrix.parts(lambda block: block[:, genes].astype(np.float64))
-    values = sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
-    del parts
+    values = X.matrix.loaded()[:, genes].astype(np.float64, copy=False)
     pca = PCA(count, svd_solver="arpack", tol=1e-5, copy=False, random_state=0).fit(values)
     return pca.singular_values_**2 / moments.n, pca.components_
