@@ -48,8 +48,9 @@ def cross_validations(m1, X, Y):
     ratio_row(work, ours, PAPER, seconds(lambda: papers.append(theirs(M1_GRIDS, peers.cold_step))), 150)
     ratio_row("the same on two threads", seconds(partial(grid, n_jobs=2)), "one thread", ours, 1.6)
     ranks = {(rank, 1): PENALTIES for rank in range(1, 17)}
-    ours = seconds(ours_cv(m1, rank=range(1, 17), l1_ratio=1, penalty=PENALTIES))
+    ours = seconds(grid := ours_cv(m1, rank=range(1, 17), l1_ratio=1, penalty=PENALTIES))
     ratio_row("cross-validation, M1, 16 ranks", ours, WARM, seconds(partial(theirs, ranks, peers.warm_step)), 25)
+    ratio_row("the same on two threads", seconds(partial(grid, n_jobs=2)), "one thread", ours, 1.6)
     return np.array([values[-1] for values in papers[0]])
 
 

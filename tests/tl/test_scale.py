@@ -17,7 +17,7 @@ from distributed import Client, LocalCluster
 from scipy import sparse
 
 import scrrr as sr
-from scrrr._core import matrix, memory, predictors
+from scrrr._core import matrix, memory, predictors, rrr
 from tests.atlas import atlas, atlas_arrays, planted
 from tests.benchmarks.timing import peak_bytes
 from tests.data import MATRIX_TYPES
@@ -36,7 +36,7 @@ def analyse(mdata, n_boot=4, **options):
 
 def assert_equal_results(ours, theirs):
     for a, b in zip(ours, theirs, strict=True):
-        pd.testing.assert_frame_equal(a, b, atol=5e-4)
+        pd.testing.assert_frame_equal(a, b, atol=1e-4)
 
 
 @pytest.mark.parametrize("gaps", [0, 0.1])
@@ -45,6 +45,7 @@ def test_many_blocks_give_the_results_of_one(form, gaps, monkeypatch):
     X, Y = toy_arrays(n=400, p=900, filled=0.2)
     X[:, 60:] *= np.random.default_rng(0).random((400, 840)) < 0.1
     Y, options = with_gaps(Y, gaps), {"covariates": "age", "mask_obs": np.arange(400) % 9 > 0}
+    monkeypatch.setattr(rrr, "QUICK", 1e-8)  # or a gene on the very edge of a model could go either way
     monkeypatch.setattr(predictors.Totals, "FEW_GENES", 800)
     expected = analyse(as_mudata(X, Y, age=np.arange(400) % 7), **options)
     monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 30_000 if form is np.asarray else 3000)

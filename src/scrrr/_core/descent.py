@@ -65,13 +65,13 @@ def working_set(pull: np.ndarray, W: np.ndarray, l1: float) -> tuple[np.ndarray,
                 break
         if top < pull[i] < np.inf:
             strongest, top = i, pull[i]
-    genes, count, bar = np.empty(len(pull), np.int64), 0, 0.95 * l1
+    genes, count, bar = np.empty(len(pull), np.int64), 0, 0.98 * l1
     for _ in range(20):
         count = 0
         for i in range(len(pull)):
             genes[count] = i
             count += pull[i] > bar
-        if count <= 2 * inside + 20:
+        if count <= 1.5 * inside + 20:
             break
         bar += 0.2 * (top - bar)
     return genes[:count], strongest, top
@@ -120,9 +120,12 @@ def descend(G: np.ndarray, C: np.ndarray, W: np.ndarray, V: np.ndarray, task: Ta
 
 @inner
 def _sweep(G: np.ndarray, CV: np.ndarray, W: np.ndarray, GW: np.ndarray, task: Task) -> float:
-    """Minimise over each gene's row in turn, keep GW in step, and return the largest violation met."""
+    """Move each gene's row in turn towards its minimum, keep GW in step, and return the largest violation met.
+
+    Among many correlated genes, the first ones overshoot what all of them share. Shorter steps converge sooner.
+    """
     r, k = W.shape
-    worst = 0.0
+    worst, stride = 0.0, 1 - 0.45 * min(k / 200, 1.0)
     for i in range(k):
         size = 0.0
         for c in range(r):
@@ -131,11 +134,11 @@ def _sweep(G: np.ndarray, CV: np.ndarray, W: np.ndarray, GW: np.ndarray, task: T
         for c in range(r):
             z = CV[c, i] - GW[c, i] + G[i, i] * W[c, i]
             size = abs(z) if task.elementwise else size
-            new = z * (size - task.l1) / (size * curvature) if size > task.l1 else 0.0
-            change = new - W[c, i]
+            change = (z * (size - task.l1) / (size * curvature) if size > task.l1 else 0.0) - W[c, i]
             if change != 0.0:
-                W[c, i] = new
                 moved += change * change
+                change *= stride if size > task.l1 else 1.0
+                W[c, i] += change
                 for j in range(k):
                     GW[c, j] += change * G[i, j]
         worst = max(worst, moved * curvature * curvature)

@@ -67,3 +67,9 @@ def fill(C: np.ndarray, gaps: Gaps, values: np.ndarray) -> np.ndarray:
         for gene in range(C.shape[1]):
             filled[j, gene] += value * X[i, gene]
     return filled
+
+
+def added_scores(gaps: Gaps, W: np.ndarray, V: np.ndarray) -> np.ndarray:
+    """Return what the predicted gaps add to YV, as components x their cells."""
+    values = predict(gaps, W, V)[0]
+    return np.array([np.bincount(gaps.cell, values * row[gaps.response], len(gaps.X)) for row in V])

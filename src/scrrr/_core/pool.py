@@ -11,7 +11,7 @@ import numpy as np
 
 from .compiled import sparse_product
 from .descent import pulls
-from .gaps import predict
+from .gaps import added_scores
 from .moments import Moments
 from .solver import Solution, System
 
@@ -130,12 +130,8 @@ class Pool:
         moments, gaps = self.moments, self.system.gaps
         if gaps is None:
             return None
-        filled, parts = np.zeros((len(gaps.X), len(moments.C))), []
-        for solution in solutions:
-            filled[gaps.cell, gaps.response] = predict(gaps, solution.W, solution.V)[0]
-            parts.append(filled @ solution.V.T)
         added = np.zeros((len(moments.Y), len(solutions) * len(solutions[0].V)))
-        added[moments.incomplete] = np.hstack(parts) / gaps.Z[:, :1]
+        added[moments.incomplete] = np.vstack([added_scores(gaps, s.W, s.V) for s in solutions]).T / gaps.Z[:, :1]
         return added
 
     def _grow(self, priority: np.ndarray, count: int) -> None:

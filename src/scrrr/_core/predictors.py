@@ -97,7 +97,7 @@ class Totals:
     def keep_gram(self, X: Predictors) -> None:
         """Start keeping XᵀX, where that saves time."""
         (n, p), source = X.matrix.shape, X.matrix.source
-        if p <= self.FEW_GENES and 3 * n > p:
+        if p <= self.FEW_GENES:
             self.gram = X.gram(np.ones(n), np.arange(p))
         elif not X.small and sparse.issparse(source) and 25 * source.nnz < source.shape[0] * source.shape[1]:
             self.rows = {}

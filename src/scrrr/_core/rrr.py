@@ -123,7 +123,7 @@ class RRR:
         if self.l1_ratio == 0:
             trace = moments.x_variance[moments.usable].sum()
             return np.geomspace(trace, 1e-3 * trace / moments.usable.sum(), GRID_SIZE)
-        counts = grid_counts(moments, per_cell=0.9 if self.l1_ratio == 1 else 2.25)
+        counts = grid_counts(moments, per_cell=0.9 if self.l1_ratio == 1 else 2.5)
         high, low = (self._search(pool, count, slack=0.1)[0] for count in counts)
         return np.geomspace(high, min(low, high / 1.5), GRID_SIZE)
 

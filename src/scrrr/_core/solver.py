@@ -7,7 +7,7 @@ import numpy as np
 
 from .compiled import sparse_product, square, take
 from .descent import MAX_SWEEPS, Task, descend, pulls, working_set
-from .gaps import Gaps, fill, predict
+from .gaps import Gaps, added_scores, fill, predict
 
 MAX_FILLINGS = 5000
 
@@ -98,8 +98,11 @@ def minimise(system: System, start: Solution, task: Task) -> Solution:
         if violated and room:  # a tiny row in general position turns the spare row of V to this gene
             W[:, strongest] = 1e-7 * np.cos(np.arange(1, len(W) + 1) * (1 + len(here.genes)))
         chosen = W.take(genes, axis=1)
-        sweeps += _descend(system.among(genes), chosen, V, task)
+        sweeps += _descend(part := system.among(genes), chosen, V, task)
         W[:, genes], pull, settled = chosen, None, True
+        if system.gaps and part.gaps and not here.has_room:  # only CV counts, and that is cheaper to fill than C
+            GW = sparse_product(W, system.G) - sparse_product(added_scores(part.gaps, chosen, V), system.gaps.X)
+            pull = pulls(GW, system.C, V, task.elementwise, False)
     return Solution(W, V, task, sweeps, pull)
 
 

@@ -81,11 +81,11 @@ def _sample(
 ) -> Pool:
     shared, candidates = totals if weights.max() == 1 else None, select(weights) if select else None
     moments = Moments(problem, weights, y_scale=y_scale, totals=shared, candidates=candidates)
-    if totals.gram is not None and problem.missing is None:
+    if totals.gram is not None and (problem.missing is None or len(weights) <= 5000):
         return Pool(moments, np.arange(len(totals.gram)))  # all of G is cheaper here than checks on other genes
     likely = [_contenders(moments, fit) for fit in guides if len(fit.genes) < Totals.FEW_GENES]
     pool = Pool(moments, np.unique(np.concatenate(likely)) if likely else None)
-    pool.reserve(128)
+    pool.reserve(384)
     return pool
 
 
