@@ -87,9 +87,9 @@ def sparse_cca(m1, X, Y):
         ours = seconds(partial(sr.tl.sparse_cca, m1, method=name, penalty=penalty))
         theirs = seconds(lambda m=method, p=penalty: m(peers.standardise(X), peers.standardise(Y), 2, p))
         ratio_row(f"sparse CCA, `{name}`, M1", ours, "NumPy and scikit-learn", theirs, 5)
-        ours = seconds(ours_cv(m1, method=name))
-        theirs = seconds(partial(plain_cv, method, m1.uns["scca_cv"]["summary"]["penalty"]))
-        ratio_row("its cross-validation, default grid", ours, "NumPy and scikit-learn", theirs, 10)
+        grid = penalty * np.geomspace(0.4, 1.6, 10)
+        ours, theirs = seconds(ours_cv(m1, method=name, penalty=grid)), seconds(partial(plain_cv, method, grid))
+        ratio_row("its cross-validation, 10 penalties", ours, "NumPy and scikit-learn", theirs, 10)
 
 
 def costs(m1, X, Y):

@@ -153,7 +153,7 @@ def witten(X, Y, n_comps, penalty, y_penalty=1, tolerance=1e-6):
     return [np.transpose(side) for side in zip(*pairs, strict=True)]
 
 
-def suo(X, Y, n_comps, penalty, tolerance=1e-6):
+def suo(X, Y, n_comps, penalty, tolerance=1e-4):
     """Warm-started lasso half steps. Extra rows and multipliers keep later components uncorrelated."""
     n, us, vs = len(X), [], []
     for _ in range(n_comps):
@@ -162,7 +162,7 @@ def suo(X, Y, n_comps, penalty, tolerance=1e-6):
         A = np.reshape(us, (-1, X.shape[1])) @ X.T @ X / n
         design, multipliers = np.asfortranarray(np.vstack([X, np.sqrt(10 * n) * A])), np.zeros(len(A))
         score = np.sqrt(n) * basis @ np.linalg.svd(X.T @ basis, full_matrices=False)[2][0]
-        lasso = Lasso(penalty * n / len(design), fit_intercept=False, warm_start=True, tol=100 * tolerance)
+        lasso = Lasso(penalty * n / len(design), fit_intercept=False, warm_start=True, tol=tolerance / 100)
         for _ in range(1000):
             b = lasso.fit(design, np.r_[score, -np.sqrt(n / 10) * multipliers], check_input=False).coef_
             if not b.any():
