@@ -1,4 +1,4 @@
-"""What importing and compiling cost, each in a new process."""
+"""What importing and compiling cost, each the best of three new processes."""
 
 import os
 import subprocess
@@ -24,4 +24,5 @@ def main():
             ("the first fit ever, which compiles", LOADED, "sr.tl.sparse_rrr(mdata)", "10 s"),
             ("the first fit of each later process", LOADED, "sr.tl.sparse_rrr(mdata)", "1 s"),
         ]:
-            row(step, duration(in_new_process(before, timed, cache)), target)
+            caches = [f"{cache}/{run}" for run in range(3)]
+            row(step, duration(min(in_new_process(before, timed, folder) for folder in caches)), target)

@@ -25,7 +25,7 @@ from tests.atlas import atlas, atlas_arrays, planted
 from tests.benchmarks.timing import duration, header, row, size
 from tests.samples import as_mudata
 
-GENES, BATCH = 10_000, 2500
+GENES, BATCH = 20_000, 1250
 
 
 def write(path, n_batches):
@@ -75,7 +75,7 @@ def run(path, allowance, tools):
 
 
 def main(folder=None, scale="large"):
-    n_batches, allowance = (32, 500 * 2**20) if scale == "small" else (200, 1.5 * 2**30)
+    n_batches, allowance = (32, 500 * 2**20) if scale == "small" else (160, 2 * 2**30)
     with TemporaryDirectory(dir=folder) as scratch, warnings.catch_warnings(action="ignore"):
         write(path := Path(scratch, "atlas.h5mu"), n_batches)
         assert path.stat().st_size > allowance

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from .convoy import Convoy
 from .matrix import in_memory
+from .memory import how_many_fit
 from .moments import Problem
 
 Data = TypeVar("Data")
@@ -19,7 +20,7 @@ Sample = TypeVar("Sample")
 Result = TypeVar("Result")
 
 CONVOY_SIZE = 12
-"""How many samples share each pass over data that is not in memory."""
+"""The most samples that share each pass over data that is not in memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +64,9 @@ def _on_cluster(job: _Job, samples: Sequence[Any]) -> Iterator[Any]:
 
 
 def _in_convoys(job: _Job, samples: Sequence[Any]) -> Iterator[Any]:
-    X = job.data.X
-    for start in range(0, len(samples), CONVOY_SIZE):
-        members = samples[start : start + CONVOY_SIZE]
+    X, size = job.data.X, min(CONVOY_SIZE, how_many_fit(5 * job.data.Y.nbytes))  # each has its own responses
+    for start in range(0, len(samples), size):
+        members = samples[start : start + size]
         with Convoy(X.matrix, len(members)) as convoy:
             shared = _Job(job.function, replace(job.data, X=replace(X, matrix=convoy)))
             parallel = Parallel(len(members), backend="threading", pre_dispatch="all", return_as="generator")

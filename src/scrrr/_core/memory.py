@@ -16,6 +16,11 @@ def _machine_limit() -> int:
     return min(physical, int(quota)) if quota.isdigit() else physical
 
 
+def how_many_fit(n_bytes: float) -> int:
+    """Count how many things of this size a quarter of all memory holds, and at least one."""
+    return max(int(_machine_limit() / 4 / n_bytes), 1)
+
+
 def require_memory(n_bytes: float, what: str, way_out: str) -> None:
     """Raise a `MemoryError` with the size and the way out if `n_bytes` is over half of all memory."""
     allowed = _machine_limit() / 2
