@@ -56,7 +56,7 @@ def compare(reference: AnnData, fitted: Any, ours: np.ndarray, query: AnnData, s
     if looks_like_counts(theirs) and not looks_like_counts(ours):
         raise mismatch("it holds raw counts", way_out="")
     targets = [adata.uns[RECIPE]["target_sum"] for adata in (query, reference) if RECIPE in adata.uns]
-    if len(targets) == 2 and not np.isclose(*targets, rtol=0.01):
+    if len(targets) == 2 and not np.isclose(targets[0], targets[1], rtol=0.01):
         raise mismatch(f"its recipe scaled cells to {targets[0]:g} counts, and theirs to {targets[1]:g}")
     if None not in (bases := (_log_base(theirs), _log_base(ours))) and bases[0] != bases[1]:
         raise mismatch(f"its logarithms have base {bases[0]:.3g}, and theirs {bases[1]:.3g}")
