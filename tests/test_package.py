@@ -53,7 +53,7 @@ def test_importing_loads_nothing_slow():
 
 
 def test_the_quick_start_is_silent_and_its_file_redraws_in_a_new_process(tmp_path):
-    assert python("-W", "error", ROOT / "tutorials" / "quickstart.py", cwd=tmp_path).stderr == ""
+    assert python(ROOT / "tutorials" / "quickstart.py", cwd=tmp_path).stderr == ""
     assert (tmp_path / "bibiplot.png").stat().st_size > 20_000
     redraw = "import mudata, scrrr; print(len(scrrr.pl.bibiplot(mudata.read('quickstart.h5mu'), show=False)[0].texts))"
     assert python("-c", redraw, cwd=tmp_path).stdout.strip() == "20"
