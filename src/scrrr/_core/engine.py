@@ -1,6 +1,5 @@
 """The resampling engine: one function applied to many samples of the cells, in parallel."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -11,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from .convoy import Convoy
-from .matrix import in_memory
+from .matrix import has_cluster, in_memory
 from .memory import how_many_fit
 from .moments import Problem
 
@@ -41,7 +40,7 @@ def resample(
     job = _Job(function, data)
     if isinstance(data, Problem) and not in_memory(data.X.matrix.source):
         results = _in_convoys(job, samples)
-    elif _client_is_active() and n_jobs != 1:
+    elif has_cluster() and n_jobs != 1:
         results = _on_cluster(job, samples)
     else:
         parallel = Parallel(-1 if n_jobs is None else n_jobs, prefer="threads", return_as="generator")
@@ -71,16 +70,6 @@ def _in_convoys(job: _Job, samples: Sequence[Any]) -> Iterator[Any]:
             shared = _Job(job.function, replace(job.data, X=replace(X, matrix=convoy)))
             parallel = Parallel(len(members), backend="threading", pre_dispatch="all", return_as="generator")
             yield from parallel(delayed(convoy.travel)(_call, shared, sample) for sample in members)
-
-
-def _client_is_active() -> bool:
-    if "distributed" not in sys.modules:
-        return False
-    try:
-        sys.modules["distributed"].default_client()
-    except ValueError:
-        return False
-    return True
 
 
 @cache

@@ -1,6 +1,8 @@
 """One way to read a cells x genes matrix, wherever it lives: in blocks of rows."""
 
+import functools
 import operator
+import os
 import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -20,6 +22,17 @@ BLOCK_ENTRIES = 2**23
 def is_dask(source: object) -> bool:
     """Tell a Dask array without importing Dask."""
     return "dask.array" in sys.modules and isinstance(source, sys.modules["dask.array"].Array)
+
+
+def has_cluster() -> bool:
+    """Tell whether a `dask.distributed.Client` is active."""
+    if "distributed" not in sys.modules:
+        return False
+    try:
+        sys.modules["distributed"].default_client()
+    except ValueError:
+        return False
+    return True
 
 
 def in_memory(source: object) -> bool:
@@ -116,10 +129,16 @@ class Matrix:
         chunks = self.source.rechunk({1: -1}).to_delayed()[:, 0]
         task = delayed(partial(_apply, function), traverse=False)
         results = [task(chunks[i], rows, self.columns, *cut) for i, _, rows, cut in self._spans(per_cell)]
-        while len(results) > 1:
-            pairs = [delayed(combine)(a, b) for a, b in zip(results[::2], results[1::2], strict=False)]
-            results = pairs + results[2 * len(pairs) :]
-        return results[0].compute()
+        # Without a cluster, go in waves: Dask's own schedulers would run ahead, and hold too many results.
+        size = len(results) if has_cluster() else max(8, 2 * (os.cpu_count() or 1))
+
+        def folded(wave: list[Any]) -> Any:
+            while len(wave) > 1:
+                pairs = [delayed(combine)(a, b) for a, b in zip(wave[::2], wave[1::2], strict=False)]
+                wave = pairs + wave[2 * len(pairs) :]
+            return wave[0].compute()
+
+        return functools.reduce(combine, (folded(results[i : i + size]) for i in range(0, len(results), size)))
 
     def _spans(self, per_cell: tuple[Any, ...]) -> Iterator[tuple[int, slice, np.ndarray | None, list[Any]]]:
         """Yield each block that has chosen rows: its number, span, row mask and share of `per_cell`."""
