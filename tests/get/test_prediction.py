@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy as sc
-from anndata import AnnData
+from anndata import AnnData, read_h5ad
 from numpy.testing import assert_allclose
 
 import scrrr as sr
@@ -188,7 +188,7 @@ def test_empty_cells_and_unseen_levels_are_named(simulated, caplog):
 def test_a_backed_query_of_counts(simulated, tmp_path):
     mdata, new = simulated
     new.write(tmp_path / "new.h5ad")
-    backed = sc.read_h5ad(tmp_path / "new.h5ad", backed="r")
+    backed = read_h5ad(tmp_path / "new.h5ad", backed="r")
     assert_allclose(sr.get.prediction(mdata, backed), sr.get.prediction(mdata, new))
     backed.file.close()
 
