@@ -54,49 +54,36 @@ def through_dask(path):
     return as_mudata(X, file["mod/ephys/X"][:])
 
 
-def run(path, allowance, tools):
+def run(path, allowance, name, *tools):
     sr.tl.cross_validate(warm_up := atlas(500, 2000, q=10), n_folds=2)  # loads the compiled code
     sr.tl.sparse_rrr(warm_up)
-    opened = {"backed": mudata.read_h5mu(path, backed=True), "Dask": through_dask(path)}
-    limit = psutil.Process().memory_info().data + allowance
+    mdata = mudata.read_h5mu(path, backed=True) if name == "backed" else through_dask(path)
+    limit = psutil.Process().memory_info().data + int(allowance)
     resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
-    header(
-        f"{size(path.stat().st_size)} file; {size(allowance)} allowed beyond the interpreter",
-        *tools,
-        "planted genes found",
-    )
-    for name, mdata in opened.items():
-        times = [time.perf_counter()]
-        for tool in tools:
-            getattr(sr.tl, tool)(mdata)
-            times.append(time.perf_counter())
-        found = mdata["rna"].var["srrr_selected"].iloc[planted(GENES)].sum()
-        row(name, *map(duration, np.diff(times)), f"{found} of 20")
+    times = [time.perf_counter()]
+    for tool in tools:
+        getattr(sr.tl, tool)(mdata)
+        times.append(time.perf_counter())
+    found = mdata["rna"].var["srrr_selected"].iloc[planted(GENES)].sum()
+    row(name, *map(duration, np.diff(times)), f"{found} of 20")
 
 
-def main(folder=None, scale="large"):
+def main(folder=None, scale="large", names=("backed", "Dask")):
     n_batches, allowance = (32, 500 * 2**20) if scale == "small" else (160, 2 * 2**30)
+    tools = ["sparse_rrr"] if scale == "small" else ["sparse_rrr", "cross_validate"]
     with TemporaryDirectory(dir=folder) as scratch, warnings.catch_warnings(action="ignore"):
         write(path := Path(scratch, "atlas.h5mu"), n_batches)
         assert path.stat().st_size > allowance
-        tools = ["sparse_rrr"] if scale == "small" else ["sparse_rrr", "cross_validate"]
-        command = [
-            sys.executable,
-            "-W",
-            "ignore",
-            "-m",
-            __spec__.name,
-            "--limited",
-            str(path),
-            str(int(allowance)),
-            *tools,
-        ]
-        subprocess.run(command, check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+        sizes = f"{size(path.stat().st_size)} file; {size(allowance)} allowed beyond the interpreter"
+        header(sizes, *tools, "planted genes found")
+        for name in names:
+            command = [sys.executable, "-W", "ignore", "-m", __spec__.name, "--limited", path, str(allowance), name]
+            subprocess.run([*command, *tools], check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--limited"]:
         with dask.config.set(num_workers=2):
-            run(Path(sys.argv[2]), int(sys.argv[3]), sys.argv[4:])
+            run(*sys.argv[2:])
     else:
         main(*sys.argv[1:])

@@ -130,7 +130,7 @@ class Matrix:
         task = delayed(partial(_apply, function), traverse=False)
         results = [task(chunks[i], rows, self.columns, *cut) for i, _, rows, cut in self._spans(per_cell)]
         # Without a cluster, go in waves: Dask's own schedulers would run ahead, and hold too many results.
-        size = len(results) if has_cluster() else max(8, 2 * (os.cpu_count() or 1))
+        size = len(results) if has_cluster() else 2 * (os.cpu_count() or 1)
 
         def folded(wave: list[Any]) -> Any:
             while len(wave) > 1:
