@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 from .._core.matrix import Matrix, dense
 from .counts import looks_like_counts
 from .keys import RECIPE
+from .linear import column_sums
 
 SAMPLE_SIZE = 200
 """How many cells of each side are compared."""
@@ -84,7 +85,7 @@ def _compare_scales(ours: np.ndarray, theirs: np.ndarray) -> None:
 
 def _is_centred(source: Any, sd: np.ndarray) -> bool:
     """Tell whether a quarter of the genes have means far nearer to zero than chance would leave them."""
-    (sums,) = Matrix(source).sum(lambda block: (np.ones(block.shape[0]) @ block,))
+    sums = column_sums(source)
     return bool((np.abs(sums) < 1e-3 * sd * np.sqrt(source.shape[0])).sum() > (sd > 0).sum() / 4)
 
 

@@ -15,10 +15,15 @@ def linear_scores(source: Any, columns: np.ndarray, weights: np.ndarray, mean: n
     return Matrix(source).stack(partial(_product, columns, weights)) - mean @ weights
 
 
+def column_sums(source: Any) -> np.ndarray:
+    """Add up each column, in one pass."""
+    return Matrix(source).sum(lambda block: (np.ones(block.shape[0]) @ block,))[0]
+
+
 def refuse_broken(what: str, source: Any, names: pd.Index, columns: np.ndarray) -> None:
     """Name those of some columns that made a result NaN or infinite."""
     with np.errstate(invalid="ignore"):
-        (totals,) = Matrix(source).sum(lambda block: (np.ones(block.shape[0]) @ block,))
+        totals = column_sums(source)
     raise ValueError(f"{what} has NaN or infinite values in {listing(names[columns][~np.isfinite(totals[columns])])}.")
 
 
