@@ -15,8 +15,9 @@ import numpy as np
 
 from .._utils.threads import threaded_map
 from .matrix import in_memory
-from .passes import Answer, Reader, Request
+from .passes import Reader
 from .predictors import Predictors
+from .requests import Answer, Request
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,7 +29,13 @@ def map_sharing_passes(
     """Return `function(X, item)` for each item, in as many passes as the most demanding one needs by itself."""
     if in_memory(X.matrix.source):
         return [function(X, item) for item in items]
+    return map_waiting_for_passes(function, X, items)
 
+
+def map_waiting_for_passes(
+    function: Callable[[Predictors, Item], Result], X: Predictors, items: Sequence[Item]
+) -> list[Result]:
+    """Do the same even in memory. That pays for functions that do little but ask for a narrow product."""
     results: dict[int, Result] = {}
     unfinished = {number: _WaitingReader(X.reader) for number in range(len(items))}
 

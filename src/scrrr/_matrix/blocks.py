@@ -7,7 +7,7 @@ Methods take the positions of some `cells` of the block. `weights` and `D` have 
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -42,11 +42,14 @@ class DenseBlock:
     values: np.ndarray
     shift: np.ndarray
 
+    columns_at_once: ClassVar[int] = 256
+    """The widest factor that is worth gathering for one product. BLAS is at its full speed by then."""
+
     def sums(self, cells: np.ndarray, weights: np.ndarray, D: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return Σ w x² for each gene, and Dᵀ diag(w) X."""
-        weighted = np.ascontiguousarray(D * weights[:, None])
+        weighted = D * weights[:, None]
         if D.shape[1] < COLUMNS_FOR_BLAS:
-            return _dense_sums(self.values, self.shift, cells, weights, weighted)
+            return _dense_sums(self.values, self.shift, cells, weights, np.ascontiguousarray(weighted))
         X = self.pick(cells, np.arange(len(self.shift)))
         return np.einsum("i,ij,ij->j", weights, X, X), weighted.T @ X
 
@@ -84,11 +87,14 @@ class SparseBlock:
     """Whether it serves so many samples that sorting its entries by gene pays off."""
     _sorted: ByGene | None = None
 
+    columns_at_once: ClassVar[int] = 48
+    """The widest factor that is worth gathering for one product. The rows of a wider one drop out of the cache."""
+
     def sums(self, cells: np.ndarray, weights: np.ndarray, D: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return Σ w x² for each gene, and Dᵀ diag(w) X."""
+        if D.shape[1] > COLUMNS_FOR_VECTORS:
+            return self._wide_sums(cells, weights, D * weights[:, None])
         first, squares = self._pair_products(cells, np.column_stack([D[:, 0] * weights, weights]), square_second=True)
-        if D.shape[1] > COLUMNS_FOR_VECTORS:  # where one more column costs less than joining it to the others
-            return squares, self.products(cells, weights, D)
         return squares, np.vstack([first, self.products(cells, weights, D[:, 1:])])
 
     def products(self, cells: np.ndarray, weights: np.ndarray, D: np.ndarray) -> np.ndarray:
@@ -105,15 +111,21 @@ class SparseBlock:
 
         if self.reused and 2 * len(cells) > n_cells:  # twice as fast, but it visits every cell
             return self._products_by_gene(cells, weighted, squared=False)
-        padded = _vector_rows(len(cells), n_columns)
-        padded[:, :n_columns] = weighted
-        out = _vector_rows(n_genes, n_columns)
-        by_cell.wide_products(*self._csr, cells, padded, out)
-        return out[:, :n_columns].T
+        return self._wide_sums(cells, weights, weighted)[1]
 
     def squares(self, weights: np.ndarray) -> np.ndarray:
         """Return Σ w x² for each gene, in a row for each column of the weights of all cells."""
         return self._products_by_gene(np.arange(len(weights)), weights, squared=True)
+
+    def _wide_sums(self, cells: np.ndarray, weights: np.ndarray, weighted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        n_genes = self.values.shape[1]
+        n_columns = weighted.shape[1]
+        padded = _vector_rows(len(cells), n_columns)
+        padded[:, :n_columns] = weighted
+        squares = np.zeros(n_genes)
+        products = _vector_rows(n_genes, n_columns)
+        by_cell.wide_sums(*self._csr, cells, weights, padded, squares, products)
+        return squares, products[:, :n_columns].T
 
     def _products_by_gene(self, cells: np.ndarray, D: np.ndarray, *, squared: bool) -> np.ndarray:
         n_cells, n_genes = self.values.shape

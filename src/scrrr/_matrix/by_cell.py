@@ -33,17 +33,32 @@ def pair_products(
 
 
 @kernel
-def wide_products(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, cells: np.ndarray, D: np.ndarray, out: np.ndarray
+def wide_sums(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    cells: np.ndarray,
+    weights: np.ndarray,
+    D: np.ndarray,
+    squares: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Add X[cells]ᵀ D to `out`, with vector instructions along the columns of D."""
+    """Add Σ w x² over `cells` to `squares`, and X[cells]ᵀ D to `out`, with vector instructions along the columns of D.
+
+    The squares come free, while the processor waits for the rows of `out`.
+    """
     for row, cell in enumerate(cells):
+        weight = weights[row]
         g = indices[indptr[cell] : indptr[cell + 1]]
         x = data[indptr[cell] : indptr[cell + 1]]
         n_grouped = len(x) - len(x) % 4
         for e in range(0, n_grouped, 4):  # four entries at a time, so that their rows of `out` are fetched together
             g0, g1, g2, g3 = np.uint64(g[e]), np.uint64(g[e + 1]), np.uint64(g[e + 2]), np.uint64(g[e + 3])
-            x0, x1, x2, x3 = x[e], x[e + 1], x[e + 2], x[e + 3]
+            x0, x1, x2, x3 = np.float64(x[e]), np.float64(x[e + 1]), np.float64(x[e + 2]), np.float64(x[e + 3])
+            squares[g0] += weight * x0 * x0
+            squares[g1] += weight * x1 * x1
+            squares[g2] += weight * x2 * x2
+            squares[g3] += weight * x3 * x3
             for j in range(D.shape[1]):
                 d = D[row, j]
                 out[g0, j] += x0 * d
@@ -52,7 +67,8 @@ def wide_products(
                 out[g3, j] += x3 * d
         for e in range(n_grouped, len(x)):
             g0 = np.uint64(g[e])
-            x0 = x[e]
+            x0 = np.float64(x[e])
+            squares[g0] += weight * x0 * x0
             for j in range(D.shape[1]):
                 out[g0, j] += x0 * D[row, j]
 

@@ -1,7 +1,9 @@
 """The moments of a weighted sample of cells: all that a fit needs to know about the data."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
@@ -109,6 +111,12 @@ class Moments:
         """What is known of XᵀX over this sample and the cells that it leaves out."""
         self._leading: tuple[np.ndarray, np.ndarray] | None = None
         self._C: np.ndarray | None = None  # `cached_property` would make all threads wait, in Python 3.11
+
+    def reading(self, X: Predictors) -> Self:
+        """Return the same sample, with another way to read the same X."""
+        moments = copy(self)
+        moments.problem = self.problem.with_data(X, self.problem.Y)
+        return moments
 
     def _standardise_responses(self, scale: np.ndarray | None) -> None:
         problem = self.problem

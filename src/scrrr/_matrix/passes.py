@@ -6,31 +6,14 @@ from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._utils.memory import can_spare
 from .blocks import KeptBlock, SparseBlock, prepared
-from .matrix import Block, Matrix, add, in_memory, map_blocks
-
-Answer = tuple[Any, ...]
-"""Arrays, which are added up over the blocks, and lists, which are joined."""
-
-REQUESTS_FOR_SORTING = 4
-"""From so many requests on, it pays to sort a sparse block by gene."""
-
-
-class Request(NamedTuple):
-    """The sum of `function(block, *arguments, *per_cell)` over the blocks, with `per_cell` cut to their cells."""
-
-    function: Callable[..., Answer]
-    arguments: tuple[Any, ...]
-    per_cell: tuple[np.ndarray, ...]
-    genes: np.ndarray | None = None
-    """The genes that the function picks from a block."""
-    reads_others: bool = True
-    """Whether it reads the other genes too."""
+from .matrix import Block, Matrix, in_memory, map_blocks
+from .requests import Answer, Request, add_each, bundle
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,17 +30,17 @@ class _Held:
             return True
         return not request.reads_others and request.genes is not None and bool(np.isin(request.genes, self.genes).all())
 
-    def answer(self, request: Request) -> Answer:
-        function, arguments, per_cell, *_ = request
+    def answer(self, requests: Sequence[Request]) -> list[Answer]:
+        answer_all, per_cell = bundle(requests)
         if len(self.blocks) == 1:
-            return function(self.blocks[0], *arguments, *per_cell)
+            return answer_all(self.blocks[0], *per_cell)
 
-        def answer_for(located: tuple[Any, tuple[int, int]]) -> Answer:
+        def answers_for(located: tuple[Any, tuple[int, int]]) -> list[Answer]:
             block, (start, stop) = located
-            return function(block, *arguments, *(values[start:stop] for values in per_cell))
+            return answer_all(block, *(values[start:stop] for values in per_cell))
 
         spans = pairwise(accumulate(self.sizes, initial=0))
-        return functools.reduce(add, map_blocks(answer_for, list(zip(self.blocks, spans, strict=True))))
+        return functools.reduce(add_each, map_blocks(answers_for, list(zip(self.blocks, spans, strict=True))))
 
 
 class Reader:
@@ -77,36 +60,40 @@ class Reader:
         self.matrix = matrix
         self._shift = shift
         self._gene_bytes = gene_bytes
+        self._sorted = False
         self._held: _Held | None = None
         if in_memory(matrix.source) and matrix.n_blocks == 1:
             self._held = _Held([prepared(matrix.head(), shift)], [matrix.shape[0]])
 
     def for_many_samples(self) -> "Reader":
         """Return a reader that sorts sparse blocks in memory by gene, if there is room for that."""
-        if self._shift is not None or not in_memory(self.matrix.source) or not can_spare(self._gene_bytes.sum()):
+        if self._shift is not None or self._sorted or not in_memory(self.matrix.source):
+            return self
+        if not can_spare(self._gene_bytes.sum()):
             return self
         blocks = self.matrix.parts(_sorted_by_gene)
         reader = copy(self)
         reader._held = _Held(blocks, [block.values.shape[0] for block in blocks])
+        reader._sorted = True
         return reader
 
     def needs_pass(self, request: Request) -> bool:
-        """Tell whether a request must read the matrix."""
+        """Tell whether a request must go through all of the matrix, so that it had better share that with others."""
         held = self._held
-        return held is None or not held.can_answer(request)
+        return request.is_product or held is None or not held.can_answer(request)
 
     def announce(self, request: Request) -> None:
         """Take note that a request will follow. Only a reader that shares its passes has a use for that."""
 
     def answer(self, request: Request) -> Answer:
         """Answer one request."""
-        held = self._held
-        if held is not None and held.can_answer(request):
-            return held.answer(request)
         return self.answer_in_one_pass([request])[0]
 
     def answer_in_one_pass(self, requests: Sequence[Request]) -> list[Answer]:
-        """Read the matrix once."""
+        """Read the matrix once at most."""
+        held = self._held
+        if held is not None and all(map(held.can_answer, requests)):
+            return held.answer(requests)
         genes = self._genes_to_keep(requests)
         if genes is None:
             return self._pass(requests)
@@ -115,14 +102,8 @@ class Reader:
         return answers
 
     def _pass(self, requests: Sequence[Request]) -> list[Answer]:
-        # An array that several requests share, as they do Y, is cut and sent to a cluster only once.
-        arrays = {id(values): values for request in requests for values in request.per_cell}
-        position = {key: number for number, key in enumerate(arrays)}
-        calls = [
-            (request.function, request.arguments, [position[id(values)] for values in request.per_cell])
-            for request in requests
-        ]
-        return self.matrix.reduce(partial(_answer_all, self._shift, calls), _add_each, *arrays.values())
+        answer_all, per_cell = bundle(requests)
+        return self.matrix.reduce(partial(_prepare_and_answer, self._shift, answer_all), add_each, *per_cell)
 
     def _genes_to_keep(self, requests: Sequence[Request]) -> np.ndarray | None:
         """Choose the genes of a matrix out of core that are likely to be asked for again, unless those are held."""
@@ -144,15 +125,10 @@ def _sorted_by_gene(stored: Block) -> SparseBlock:
     return block
 
 
-def _answer_all(shift: np.ndarray | None, calls: Sequence[Any], stored: Block, *arrays: np.ndarray) -> list[Answer]:
-    block = prepared(stored, shift)
-    if len(calls) >= REQUESTS_FOR_SORTING:
-        block = block.for_many_samples()
-    return [function(block, *arguments, *(arrays[i] for i in positions)) for function, arguments, positions in calls]
-
-
-def _add_each(first: list[Answer], second: list[Answer]) -> list[Answer]:
-    return [add(a, b) for a, b in zip(first, second, strict=True)]
+def _prepare_and_answer(
+    shift: np.ndarray | None, answer_all: Callable[..., list[Answer]], stored: Block, *per_cell: np.ndarray
+) -> list[Answer]:
+    return answer_all(prepared(stored, shift), *per_cell)
 
 
 def _keep(block: Any, genes: np.ndarray) -> Answer:

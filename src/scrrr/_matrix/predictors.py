@@ -8,8 +8,10 @@ from scipy import sparse
 
 from .._utils.memory import can_spare
 from . import by_cell, matrix
+from .checks import Checks
 from .matrix import Matrix, dense, in_memory
-from .passes import Answer, Reader, Request
+from .passes import Reader
+from .requests import Answer, Factor, Request
 from .responses import Responses, residuals, sum_of_products
 
 DENSE_FILL = 1 / 3
@@ -53,6 +55,8 @@ class Predictors:
     shift: np.ndarray
     reader: Any
     """A `Reader`, or one fit's view of one."""
+    checks: Checks | None = None
+    """Those of the one fit that reads X through this, if it is part of a batch."""
 
     @classmethod
     def of(cls, X: Matrix) -> Self:
@@ -117,7 +121,7 @@ class Predictors:
 
     def products(self, weights: np.ndarray, D: np.ndarray) -> np.ndarray:
         """Return Dᵀ diag(w) X."""
-        return self.reader.answer(Request(_products, (), (weights, D)))[0]
+        return self.reader.answer(Request(_products, (), (weights, D), is_product=True))[0]
 
     def gram(self, weights: np.ndarray, genes: np.ndarray) -> np.ndarray:
         """Return Xᵀ diag(w) X among some genes."""
@@ -128,7 +132,7 @@ class Predictors:
     ) -> np.ndarray:
         """Return (X[:, genes] Bᵀ − offset)ᵀ diag(w) X, without forming any part of XᵀX."""
         per_cell = (weights,) if offset is None else (weights, offset)
-        return self.reader.answer(Request(_gram_times, (genes, B), per_cell, genes))[0]
+        return self.reader.answer(Request(_gram_times, (genes, B), per_cell, genes, is_product=True))[0]
 
     def gram_rows(self, weights: np.ndarray, genes: np.ndarray) -> np.ndarray:
         """Return X[:, genes]ᵀ diag(w) X."""
@@ -202,9 +206,9 @@ def _response_products_among(
     return (block.pick(cells, genes).T @ weighted).T, sum_of_products(weighted, Z[cells])
 
 
-def _products(block: Any, weights: np.ndarray, D: np.ndarray) -> Answer:
+def _products(block: Any, weights: np.ndarray, D: np.ndarray) -> Factor:
     cells = np.flatnonzero(weights > 0)
-    return (block.products(cells, weights[cells], D[cells]),)
+    return Factor(cells, weights[cells], D[cells])
 
 
 def _gram(block: Any, genes: np.ndarray, weights: np.ndarray) -> Answer:
@@ -220,12 +224,12 @@ def _gram(block: Any, genes: np.ndarray, weights: np.ndarray) -> Answer:
 
 def _gram_times(
     block: Any, genes: np.ndarray, B: np.ndarray, weights: np.ndarray, offset: np.ndarray | None = None
-) -> Answer:
+) -> Factor:
     cells = np.flatnonzero(weights > 0)
     scores = block.pick(cells, genes) @ B.T
     if offset is not None:
         scores -= offset[cells]
-    return (block.products(cells, weights[cells], scores),)
+    return Factor(cells, weights[cells], scores)
 
 
 def _gram_rows(block: Any, genes: np.ndarray, weights: np.ndarray) -> Answer:

@@ -10,7 +10,7 @@ import numpy as np
 from .._matrix.moments import Moments
 from .._models.protocols import Fit, Grid, Model
 from .._utils.messages import warn
-from .engine import Selector
+from .engine import Selector, prepared_for
 from .sampling import Split
 from .scores import Coverage
 from .tuning import Comparison
@@ -65,6 +65,7 @@ def validate(
         A mask of the cells to predict out of fold.
     """
     whole.keep_gram()
+    whole = prepared_for(splits, whole)
     candidates = None if select is None else select(whole.weights)
     among_candidates = whole if select is None else Moments(whole.problem, totals=whole.sums, candidates=candidates)
     grid = kind.grid(among_candidates, choices)

@@ -6,7 +6,6 @@ dies or when samples share their passes over a file.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
@@ -25,6 +24,7 @@ from .._matrix.totals import Totals
 from .._utils.memory import how_many_fit
 from .._utils.threads import alone, n_threads, requested_jobs, threaded_map, using_jobs
 from .cluster import map_on_cluster
+from .postponing import map_postponing_checks
 from .sampling import Permutation, Replicate, Sample, Split
 
 Data = TypeVar("Data")
@@ -47,6 +47,10 @@ FEWEST_SUMMED = 8
 
 MAX_BATCH = 64
 """The most samples that share their passes. Reading is then a small part of a pass, and the progress bar moves."""
+
+WAITING_BYTES = 2**30
+FEWEST_WAITING = 4
+"""The memory for samples that wait for their checks, and the fewest that gain from sharing a product."""
 
 CHECKED_COLUMNS = 48
 """About how many components a path has in all: 20 penalties at rank 2, and some to spare."""
@@ -78,10 +82,21 @@ def map_samples(
     draw = partial(_draw, select, problem)
     with using_jobs(n_jobs):
         if in_memory(problem.X.matrix.source):
-            results = _map_in_memory(run, draw, replace(problem, X=_prepared(whole, samples)), samples)
+            results = _map_in_memory(run, draw, prepared_for(samples, whole).problem, samples)
         else:
             results = _map_out_of_core(run, draw, problem, samples)
         return _with_progress(results, label, len(samples))
+
+
+def prepared_for(samples: Sequence[Sample], whole: Moments) -> Moments:
+    """Prepare X for many passes, unless there are few, or the larger X would have to be sent to other processes.
+
+    `map_samples` does this by itself. Call it earlier if other work on the same X can gain from it too.
+    """
+    reads_test_cells_only = whole.has_whole_gram and bool(samples) and isinstance(samples[-1], Split)
+    if len(samples) < FEWEST_FOR_PREPARING or reads_test_cells_only or not _on_own_threads():
+        return whole
+    return whole.reading(whole.problem.X.for_many_samples())
 
 
 def resample(
@@ -148,22 +163,20 @@ def _with_moments(
     return function(moments, sample)
 
 
-def _prepared(whole: Moments, samples: Sequence[Sample]) -> Predictors:
-    """Prepare X for many passes, unless there are few, or the larger X would have to be sent to other processes."""
-    X = whole.problem.X
-    if len(samples) < FEWEST_FOR_PREPARING or not _on_own_threads():
-        return X
-    reads_test_cells_only = whole.has_whole_gram and isinstance(samples[-1], Split)
-    return X if reads_test_cells_only else X.for_many_samples()
-
-
 def _map_in_memory(run: _Run, draw: _Drawer, problem: Problem, samples: Sequence[Sample]) -> Iterator[Any]:
-    """Run each sample by itself."""
+    """Run each sample by itself, but for its checks against all genes."""
     X = problem.X
-    most_at_once = how_many_fit(_bytes_per_sample(problem, samples))
+    sample_bytes = _bytes_per_sample(problem, samples)
+    most_at_once = how_many_fit(sample_bytes)
+    most_waiting = min(MAX_BATCH, most_at_once, WAITING_BYTES // sample_bytes)
+    function = partial(_draw_and_run, run, draw)
     ticket_bytes = 8 * X.matrix.shape[1] * (1 + SUMMED_COLUMNS // FEWEST_SUMMED)
     for batch in _batches(samples, how_many_fit(ticket_bytes)):
-        yield from _map(partial(_draw_and_run, run, draw, X), _tickets(X, problem.Z, batch), most_at_once)
+        tickets = _tickets(X, problem.Z, batch)
+        if _on_own_threads() and min(most_waiting, len(tickets)) >= FEWEST_WAITING:
+            yield from map_postponing_checks(function, X, _batches(tickets, most_waiting))
+        else:
+            yield from _map(partial(function, X), tickets, most_at_once)
 
 
 def _draw_and_run(run: _Run, draw: _Drawer, X: Predictors, ticket: _Ticket) -> Any:

@@ -19,7 +19,7 @@ from .._matrix.responses import regress_out
 from .._models.protocols import Fit, Model
 from .._models.scoring import explained, scores
 from .._utils.memory import require_memory
-from .engine import map_samples
+from .engine import map_samples, prepared_for
 from .sampling import Permutation, Sample, Split
 
 TIE = 1e-9
@@ -39,6 +39,7 @@ def permutation_test(
     whole: Moments, model: Model, fit: Fit, permutations: Sequence[Permutation], *, n_jobs: int | None
 ) -> PermutationTest:
     """Compare what each stage explains in the data with what it explains in the permutations."""
+    whole = prepared_for(permutations, whole)
     blocks = permutations[0].blocks
     if blocks.any():
         # A fit to all cells spends its genes on what tells the blocks apart, which no shuffle changes.

@@ -5,11 +5,14 @@ then checks the KKT conditions of any number of its solutions against all other 
 """
 
 from collections.abc import Iterator, Sequence
+from copy import copy
+from functools import partial
 
 import numpy as np
 
 from ..._matrix.kernels import sparse_product
 from ..._matrix.moments import Moments
+from ..._matrix.predictors import Predictors
 from ..protocols import Fit
 from .directions import leading_directions
 from .gram import GramProblem
@@ -110,16 +113,24 @@ class ScreenedSet:
         """
         if self.complete:
             return len(solutions)
+        running_out = more_to_come and self._crowded(solutions[-1])
+        checks = None if running_out or self.moments.has_whole_gram else self.moments.problem.X.checks
+        if checks is not None and checks.postpone:
+            checks.owed.append(partial(copy(self)._are_optimal, solutions))
+            return len(solutions)
+
         violations = self._violations(solutions)
         growth = max(len(solution.genes) for solution in solutions) * (2 if more_to_come else 1)
         n_optimal = self.admit_violators(violations, growth)
-        if more_to_come and n_optimal == len(solutions) and self._crowded(solutions[-1]):
+        if running_out and n_optimal == len(solutions):
             self._grow(violations[-1], growth)
+        if checks is not None and n_optimal < len(solutions):
+            checks.failed = True
         return n_optimal
 
     def admit_violators(self, violations: np.ndarray, growth: int) -> int:
         """Do the work of `check_kkt`, given each gene's gradient norm over its limit, in a row per solution."""
-        optimal = (violations * self._outside).max(axis=1) <= 1
+        optimal = self._optimal(violations)
         if optimal.all():
             return len(optimal)
         self._grow(violations.max(axis=0), growth)
@@ -157,6 +168,14 @@ class ScreenedSet:
             if is_rank_deficient(solution.W, solution.options):
                 add_spare_direction(norms[row], self.moments.C, solution.V @ self.moments.C)
         return norms
+
+    def _are_optimal(self, solutions: Sequence[Solution], X: Predictors) -> bool:
+        """Make a check that was put off, on a copy of the set as it was then."""
+        self.moments = self.moments.reading(X)
+        return bool(self._optimal(self._violations(solutions)).all())
+
+    def _optimal(self, violations: np.ndarray) -> np.ndarray:
+        return (violations * self._outside).max(axis=1) <= 1
 
     def _violations(self, solutions: Sequence[Solution]) -> np.ndarray:
         limits = [[solution.options.penalty.l1 + solution.options.tolerance] for solution in solutions]
