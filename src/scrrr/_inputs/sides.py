@@ -13,6 +13,7 @@ from .._matrix.matrix import Matrix, dense
 from .._utils.arguments import real_number
 from .._utils.memory import require_memory
 from .._utils.messages import check_choice, listing
+from .._utils.positions import mask_of
 from .access import layer_of, modality
 from .masks import full_mask, is_name_list
 
@@ -42,7 +43,7 @@ class Side:
 
     def matrix(self, layer: str | None) -> Matrix:
         """Return a layer's paired cells, in the modality's own order, and variables in use."""
-        rows = np.bincount(self.rows[self.rows >= 0], minlength=self.adata.n_obs) > 0
+        rows = mask_of(self.rows[self.rows >= 0], self.adata.n_obs)
         return Matrix(layer_of(self.adata, layer), rows, self.columns)
 
 

@@ -5,27 +5,32 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._matrix.moments import Moments, Problem, Scaling
+from .._utils.positions import mask_of
 from .linear import LinearFit
 from .protocols import Fit
 
 
 def scores(problem: Problem, x: Scaling, fits: Sequence[Fit], cells: np.ndarray) -> np.ndarray:
     """Return the genes' scores for a mask of cells, with the components of all `fits` side by side."""
-    genes, slots = np.unique(np.concatenate([fit.genes for fit in fits]), return_inverse=True)
-    slots_of = np.split(slots, np.cumsum([len(fit.genes) for fit in fits])[:-1])
+    selected = np.concatenate([fit.genes for fit in fits])
+    genes = np.flatnonzero(mask_of(selected, len(x.scale)))
+    slot_of = np.zeros(len(x.scale), dtype=int)
+    slot_of[genes] = np.arange(len(genes))
     Z = problem.Z[cells]
     if not all(fit.linear_encoder for fit in fits):
         X = (problem.X.values(cells, genes) - Z @ x.effect[:, genes]) / x.scale[genes]
-        return np.hstack([fit.transform(X[:, own]) for fit, own in zip(fits, slots_of, strict=True)])
+        return np.hstack([fit.transform(X[:, slot_of[fit.genes]]) for fit in fits])
 
     # Linear scores are one product with X as it is stored, which never makes sparse genes dense.
     loadings = np.zeros((sum(len(fit.W) for fit in fits), len(genes)))
     row = 0
-    for fit, own in zip(fits, slots_of, strict=True):
-        loadings[row : row + len(fit.W), own] = fit.W
+    for fit in fits:
+        loadings[row : row + len(fit.W), slot_of[fit.genes]] = fit.W
         row += len(fit.W)
     loadings /= x.scale[genes]
-    return problem.X.values(cells, genes, loadings) - Z @ (x.effect[:, genes] @ loadings.T)
+    products = problem.X.values(cells, genes, loadings)
+    products -= Z @ (x.effect[:, genes] @ loadings.T)
+    return products
 
 
 def predictions(fit: Fit, gene_scores: np.ndarray, Z: np.ndarray) -> np.ndarray:

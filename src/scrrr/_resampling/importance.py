@@ -9,6 +9,7 @@ import numpy as np
 from .._matrix.moments import Moments
 from .._models.protocols import Fit
 from .._models.scoring import predictions
+from .._utils.positions import mask_of
 
 MIN_DRAWS = 500
 """Few test cells each get several replacements, so that a fold has about this many for each gene."""
@@ -31,7 +32,7 @@ def added_errors(moments: Moments, fit: Fit, tested: np.ndarray) -> np.ndarray:
     donors = rng.choice(len(tested), size=len(rows), p=moments.weights / moments.n)
 
     cells, places = np.unique(np.concatenate([rows, donors]), return_inverse=True)
-    needed = np.bincount(cells, minlength=len(tested)) > 0
+    needed = mask_of(cells, len(tested))
     X, replacements = np.split(moments.standardised(needed, fit.genes)[places], 2)
     Z = problem.Z[rows]
     Y = moments.y.standardise(problem.Y[rows], Z)

@@ -8,6 +8,8 @@ from typing import Protocol
 
 import numpy as np
 
+from .._utils.positions import mask_of
+
 
 class Sample(Protocol):
     """How often each of `n` cells counts, and whose responses it has."""
@@ -36,7 +38,7 @@ class Split(Sample):
 
     def tested(self, n: int) -> np.ndarray:
         """Return a mask of the test cells."""
-        return np.bincount(self.test, minlength=n) > 0
+        return mask_of(self.test, n)
 
 
 @dataclass(frozen=True, eq=False)

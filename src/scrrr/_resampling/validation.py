@@ -16,6 +16,7 @@ from .._matrix.responses import ResponseScaling
 from .._models.linear import LinearFit
 from .._models.protocols import Fit, Grid
 from .._models.scoring import predictions, scores
+from .._utils.positions import mask_of
 from .engine import Selector, map_samples
 from .sampling import Split
 from .scores import Tally, error_tally, product_tally
@@ -206,5 +207,5 @@ def out_of_fold(
 
 def _predict(problem: Problem, X: Predictors, job: tuple[np.ndarray, Fit, Scaling, ResponseScaling]) -> np.ndarray:
     chosen, fit, x, _ = job
-    cells = np.bincount(chosen, minlength=len(problem.Y)) > 0
+    cells = mask_of(chosen, len(problem.Y))
     return predictions(fit, scores(problem.with_data(X, problem.Y), x, [fit], cells), problem.Z[cells])

@@ -18,6 +18,7 @@ from .._matrix.predictors import Predictors
 from .._models.protocols import Fit, Model
 from .._resampling.baselines import Baseline, from_annotations, from_genes, from_regressor, matched_genes, pls, ridge
 from .._utils.messages import check_choice, listing, logger
+from .._utils.positions import mask_of
 from .entries import result_keys
 from .performance import RANDOM_GENES
 from .recovery import recover_fit, stored_model
@@ -163,7 +164,7 @@ class Builder:
 
     def _among(self, genes: np.ndarray) -> Baseline:
         x = self.data.x
-        matrix = replace(x, columns=np.bincount(genes, minlength=x.adata.n_vars) > 0).matrix(x.layer)
+        matrix = replace(x, columns=mask_of(genes, x.adata.n_vars)).matrix(x.layer)
         whole = Moments(replace(self.data.moments.problem, X=Predictors.of(matrix)))
         return Baseline(partial(from_genes, self.model.fit), whole)
 

@@ -12,6 +12,7 @@ from .._inputs.sides import Side
 from .._models.protocols import Fit
 from .._resampling.conformal import MOST_CELLS, Calibration, describing_genes
 from .._resampling.evaluation import HeldOut, Record, Standing, correlation, standing
+from .._utils.positions import mask_of
 from .cell_errors import CellErrors
 from .entries import Entry, new_entry
 from .keys import Keys, numbered
@@ -119,7 +120,7 @@ class Evaluation:
         if len(rows) > MOST_CELLS:
             by_name = np.argsort(self.data.cells[tested].to_numpy(dtype=str))
             rows = np.sort(by_name[:: ceil(len(rows) / MOST_CELLS)])
-        cells = np.bincount(tested[rows], minlength=len(self.data.cells)) > 0
+        cells = mask_of(tested[rows], len(self.data.cells))
 
         genes = describing_genes(self.fit.W)
         X = whole.standardised(cells, self.fit.genes[genes])

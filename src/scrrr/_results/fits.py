@@ -15,6 +15,7 @@ from .._inputs.sides import ResponseSide
 from .._matrix.imputation import response_scores
 from .._models.protocols import Fit, Model
 from .._models.scoring import explained, predictions, scores
+from .._utils.positions import mask_of
 from .encoder import Encoder
 from .entries import new_entry
 from .fingerprint import fingerprint
@@ -55,7 +56,7 @@ def fit_changes(mdata: MuData, keys: Keys, data: Paired, model: Model, fit: Fit)
     x = data.x
     changes = Changes(replaces=keys, uns={keys.fit: entry})
     changes.obsm[x.name, keys.scores] = layout.gene_scores
-    changes.var[x.name, keys.selected] = np.bincount(layout.genes, minlength=x.adata.n_vars) > 0
+    changes.var[x.name, keys.selected] = mask_of(layout.genes, x.adata.n_vars)
     if fit.linear_encoder:
         changes.varm[x.name, keys.fit] = full_length(x.adata, layout.genes, fit.W)
     elif not x.adata.var_names.is_unique:

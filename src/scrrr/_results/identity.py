@@ -10,6 +10,9 @@ import pandas as pd
 ID_BYTES = 6
 """An id stays exact as a float, which is what an outer join turns it into."""
 
+_NUMERIC = "biuf"
+"""NumPy's kinds of booleans, integers and floats."""
+
 _ABOUT_THE_DATA = ("fingerprint", "preprocessing")
 """These are large, and whatever changes a result's map shows in its other arrays."""
 
@@ -33,9 +36,13 @@ def _numbers(content: Mapping[str, Any]) -> Iterator[np.ndarray]:
             continue
         if isinstance(value, dict):
             yield from _numbers(value)
-        elif isinstance(value, pd.DataFrame | np.ndarray):
-            values = np.asarray(value)
-            if values.dtype.kind in "biuf":
-                yield values.ravel()
-            elif isinstance(value, pd.DataFrame):
-                yield value.select_dtypes("number").to_numpy(dtype=float).ravel()
+        elif isinstance(value, pd.DataFrame):
+            yield _numeric_part(value).ravel()
+        elif isinstance(value, np.ndarray) and value.dtype.kind in _NUMERIC:
+            yield value.ravel()
+
+
+def _numeric_part(table: pd.DataFrame) -> np.ndarray:
+    # Asking a table of mixed types for all its values would box each one.
+    is_plain = len(set(table.dtypes)) == 1 and table.dtypes.iloc[0].kind in _NUMERIC
+    return table.to_numpy() if is_plain else table.select_dtypes("number").to_numpy(dtype=float)

@@ -10,6 +10,7 @@ from .._inputs.access import aligned, layer_of, obs_column
 from .._inputs.names import as_names
 from .._matrix.matrix import Matrix, dense
 from .._utils.messages import listing
+from .._utils.positions import mask_of
 from .cell_errors import CellErrors
 from .evaluation import score_table
 from .stored import Side, StoredFit
@@ -56,7 +57,7 @@ def _predictions(side: Side, cells: pd.Index) -> np.ndarray:
     if not side.adata.n_obs:
         return np.full((len(cells), len(side.table)), np.nan)
     columns, order = np.unique(side.positions(), return_inverse=True)
-    wanted = np.bincount(columns, minlength=side.adata.n_vars) > 0
+    wanted = mask_of(columns, side.adata.n_vars)
     values = Matrix(layer_of(side.adata, side.keys.test), columns=wanted).stack(dense)[:, order]
     return aligned(pd.DataFrame(values, index=side.adata.obs_names), cells).to_numpy(dtype=float)
 

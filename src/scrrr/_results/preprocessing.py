@@ -15,6 +15,7 @@ from .._matrix.matrix import Block, Matrix, dense, is_dask
 from .._preprocessing.counts import looks_like_counts
 from .._preprocessing.keys import LOG1P, QUANTILES, RECIPE
 from .._preprocessing.quantile_checks import quantile_normalised
+from .._utils.positions import mask_of
 from .tables import table
 
 SAMPLE_SIZE = 50
@@ -52,10 +53,7 @@ def sampled(source: Any) -> np.ndarray:
 def sample(source: Any, cells: np.ndarray | None = None) -> Block:
     """Return those cells, or other `cells`, as a new block of floats. NaN and inf become zeros."""
     cells = sampled(source) if cells is None else cells
-    if is_dask(source):
-        block = Matrix(source, np.bincount(cells, minlength=source.shape[0]) > 0).loaded()
-    else:
-        block = source[cells]
+    block = Matrix(source, mask_of(cells, source.shape[0])).loaded() if is_dask(source) else source[cells]
     block = sparse.csr_array(block, dtype=np.float64) if sparse.issparse(block) else np.asarray(block, dtype=np.float64)
     values = _stored(block)
     values[~np.isfinite(values)] = 0

@@ -13,6 +13,7 @@ from .._models.protocols import Fit, Model
 from .._models.registry import model_type
 from .._models.scoring import explained
 from .._utils.messages import listing
+from .._utils.positions import mask_of
 from .entries import Entry, stale
 from .fingerprint import TOLERANCE, changed, fingerprint, matched
 from .migration import is_format_1
@@ -148,7 +149,7 @@ def _without_namesakes(data: Paired, genes: np.ndarray, responses: np.ndarray) -
     for side, span in zip(data.ys, data.spans, strict=True):
         kept[side.name] = responses[(responses >= span.start) & (responses < span.stop)] - span.start
     return {
-        side.name: np.bincount(np.flatnonzero(side.columns)[kept[side.name]], minlength=len(side.columns)) > 0
+        side.name: mask_of(np.flatnonzero(side.columns)[kept[side.name]], len(side.columns))
         for side in (data.x, *data.ys)
     }
 
