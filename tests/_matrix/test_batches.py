@@ -79,3 +79,16 @@ def test_a_few_genes_of_a_file_are_loaded_at_once(file):
     for _ in range(3):
         assert_allclose(predictors.products(ONES, ONES[:, None])[0], X[:, :10].sum(axis=0))
     assert file.passes == 1
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("block_entries", [1000, 10**6])
+def test_kept_genes_of_a_matrix_in_memory_change_no_answer(form, block_entries, monkeypatch):
+    monkeypatch.setattr(matrix, "BLOCK_ENTRIES", block_entries)
+    predictors = Predictors.of(Matrix(form(X)))
+    predictors.keep(np.array([30, 2, 9]))
+    shifted = X - predictors.shift
+    for reader in predictors, predictors.for_many_samples():
+        for genes in np.array([9, 30]), np.array([9, 31]):
+            assert_allclose(reader.gram(ONES, genes), shifted[:, genes].T @ shifted[:, genes])
+            assert_allclose(reader.gram_rows(ONES, genes), shifted[:, genes].T @ shifted, atol=1e-10)

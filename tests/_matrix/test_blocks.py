@@ -10,7 +10,7 @@ from scrrr._matrix.blocks import KeptBlock, prepared
 from scrrr._matrix.by_gene import CELLS_PER_TILE
 from scrrr._matrix.matrix import dense
 
-N_GENES = 300  # more than one strip of a dense block
+N_GENES = 600  # more than one strip of a dense block
 
 
 @pytest.fixture(params=["dense", "by cell", "by gene"])
@@ -44,7 +44,7 @@ SAMPLES = pytest.mark.parametrize(("n_cells", "share"), [(1, 1), (9, 0), (70, 0.
 
 
 @SAMPLES
-@pytest.mark.parametrize("n_columns", [1, 2, 5, 6, 17, 64])
+@pytest.mark.parametrize("n_columns", [1, 2, 5, 6, 17, 200])
 def test_sums(form, n_cells, share, n_columns):
     block, X, cells, weights = example(form, n_cells, share)
     D = np.random.default_rng(1).normal(size=(len(cells), n_columns))

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from scrrr._matrix import matrix, moments, responses
+from scrrr._matrix import matrix, responses, totals
 from scrrr._matrix.matrix import Matrix
 from scrrr._matrix.moments import Moments, Problem
 from scrrr._matrix.predictors import Predictors
@@ -53,7 +53,7 @@ def draw(kind, rng):
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_moments_are_those_of_the_standardised_sample(form, whole_gram, gaps, kind, monkeypatch):
     monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 30_000 if form is np.asarray else 1500)
-    monkeypatch.setattr(moments, "FEW_GENES", N_GENES if whole_gram else 0)
+    monkeypatch.setattr(totals, "FEW_GENES", N_GENES if whole_gram else 0)
     monkeypatch.setattr(responses, "CHUNK_ENTRIES", 1)
     monkeypatch.setattr(responses, "FEW_RESPONSES", 6 * whole_gram)
     rng = np.random.default_rng(0)
@@ -110,3 +110,18 @@ def test_a_fold_without_a_huge_outlier_loses_no_digits_to_it(monkeypatch):
     expected = np.corrcoef(X[9:].T, Y[9:].T)
     assert_allclose(fold.gram(np.arange(5)), expected[:5, :5], atol=1e-10)
     assert_allclose(fold.C[:, 0], expected[X.shape[1] :, 0], atol=1e-10)
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+@pytest.mark.parametrize("n_left_out", [3, 2], ids=["every cell once", "not every cell"])
+def test_folds_that_share_their_products_with_the_whole_get_their_own_gram(form, n_left_out):
+    X, Y = toy_arrays(n=300, p=40, filled=0.2)
+    left_out = [1.0 * (np.arange(len(X)) % 3 == fold) for fold in range(3)]
+    whole = Moments(Problem(Predictors.of(Matrix(form(X))), Y, np.ones((len(X), 1)), scale=True))
+    whole.keep_gram(left_out=left_out[:n_left_out])
+
+    assert_allclose(whole.gram(np.arange(40)), np.corrcoef(X.T), atol=1e-12)
+    for cells in [*left_out, 1.0 * (np.arange(len(X)) < 100)]:
+        fold = Moments(whole.problem, 1 - cells, totals=whole.sums)
+        for genes in np.arange(40), np.array([7, 2, 30]), np.arange(40):
+            assert_allclose(fold.gram(genes), np.corrcoef(X[cells == 0][:, genes].T), atol=1e-12)

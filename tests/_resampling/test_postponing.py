@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import scrrr as sr
-from scrrr._matrix import matrix, moments
+from scrrr._matrix import matrix, totals
 from scrrr._matrix.blocks import DenseBlock, SparseBlock
 from scrrr._matrix.matrix import Matrix
 from scrrr._matrix.predictors import Predictors
@@ -74,7 +74,7 @@ def test_a_batch_shares_one_product(form, block, monkeypatch):
 @pytest.mark.parametrize("responses", [Y, with_gaps(Y)], ids=["complete", "gaps"])
 def test_postponing_changes_no_result(form, responses, monkeypatch):
     monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 5000)
-    monkeypatch.setattr(moments, "FEW_GENES", 0)
+    monkeypatch.setattr(totals, "FEW_GENES", 0)
     monkeypatch.setattr(elastic_net, "SPARE_GENES", 0)  # so that checks fail too
 
     def results(most_failures):

@@ -16,7 +16,7 @@ from distributed import Client
 from scipy import sparse
 
 import scrrr as sr
-from scrrr._matrix import matrix, moments, passes
+from scrrr._matrix import matrix, passes, totals
 from scrrr._models.rrr import elastic_net
 from scrrr._utils import memory
 from scrrr.tl import _cross_validate
@@ -50,7 +50,7 @@ def test_many_blocks_give_the_results_of_one(form, gaps, monkeypatch):
     X[:, 60:] *= np.random.default_rng(0).random((400, 840)) < 0.1
     Y, options = with_gaps(Y, gaps), {"covariates": "age", "mask_obs": np.arange(400) % 9 > 0}
     monkeypatch.setattr(elastic_net, "QUICK", 1e-8)  # or a gene on the very edge of a model could go either way
-    monkeypatch.setattr(moments, "FEW_GENES", 800)
+    monkeypatch.setattr(totals, "FEW_GENES", 800)
     expected = analyse(as_mudata(X, Y, age=np.arange(400) % 7), **options)
     monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 30_000 if form is np.asarray else 3000)
     assert_equal_results(analyse(as_mudata(form(X), Y, age=np.arange(400) % 7), **options), expected)

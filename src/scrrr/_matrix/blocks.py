@@ -12,27 +12,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from .._utils.compilation import kernel
-from . import by_cell, by_gene
+from . import by_cell, by_gene, by_strip
 from .by_gene import ByGene
-from .kernels import gather
+from .kernels import gather, vector_rows
 from .matrix import Block
 
-COLUMNS_FOR_BLAS = 64
+COLUMNS_FOR_BLAS = 200
 """From so many columns of D on, BLAS makes up for the shifted float64 copy that it needs of a dense block."""
 
 COLUMNS_FOR_VECTORS = 5
 """From so many columns of D on, a sparse product gains from vector instructions."""
 
-VECTOR_LENGTH = 8
-"""The float64 values in the widest vector register, and in a cache line."""
-
 COST_OF_PICKING_BY_GENE = 8
 """How many entries can be passed over by cell in the time that it takes to pick one by gene."""
-
-STRIP_GENES = 256
-STRIP_CELLS = 64
-"""The part of a dense block whose sums stay in the nearest cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +34,15 @@ class DenseBlock:
     values: np.ndarray
     shift: np.ndarray
 
-    columns_at_once: ClassVar[int] = 256
-    """The widest factor that is worth gathering for one product. BLAS is at its full speed by then."""
+    columns_at_once: ClassVar[int] = 128
+    """The widest factor that is worth gathering for one product. Reading X is a small part of it by then."""
 
     def sums(self, cells: np.ndarray, weights: np.ndarray, D: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return Σ w x² for each gene, and Dᵀ diag(w) X."""
-        weighted = D * weights[:, None]
         if D.shape[1] < COLUMNS_FOR_BLAS:
-            return _dense_sums(self.values, self.shift, cells, weights, np.ascontiguousarray(weighted))
+            return by_strip.sums(self.values, self.shift, cells, weights, D)
         X = self.pick(cells, np.arange(len(self.shift)))
-        return np.einsum("i,ij,ij->j", weights, X, X), weighted.T @ X
+        return np.einsum("i,ij,ij->j", weights, X, X), (D * weights[:, None]).T @ X
 
     def products(self, cells: np.ndarray, weights: np.ndarray, D: np.ndarray) -> np.ndarray:
         """Return Dᵀ diag(w) X."""
@@ -59,7 +50,8 @@ class DenseBlock:
 
     def squares(self, weights: np.ndarray) -> np.ndarray:
         """Return Σ w x² for each gene, in a row for each column of the weights of all cells."""
-        return weights.T @ (self.values - self.shift) ** 2
+        shifted = self.values - self.shift
+        return weights.T @ np.square(shifted, out=shifted)
 
     def gram_rows(self, cells: np.ndarray, weights: np.ndarray, genes: np.ndarray) -> np.ndarray:
         """Return X[:, genes]ᵀ diag(w) X."""
@@ -120,19 +112,19 @@ class SparseBlock:
     def _wide_sums(self, cells: np.ndarray, weights: np.ndarray, weighted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         n_genes = self.values.shape[1]
         n_columns = weighted.shape[1]
-        padded = _vector_rows(len(cells), n_columns)
+        padded = vector_rows(len(cells), n_columns)
         padded[:, :n_columns] = weighted
         squares = np.zeros(n_genes)
-        products = _vector_rows(n_genes, n_columns)
+        products = vector_rows(n_genes, n_columns)
         by_cell.wide_sums(*self._csr, cells, weights, padded, squares, products)
         return squares, products[:, :n_columns].T
 
     def _products_by_gene(self, cells: np.ndarray, D: np.ndarray, *, squared: bool) -> np.ndarray:
         n_cells, n_genes = self.values.shape
         n_columns = D.shape[1]
-        padded = _vector_rows(n_cells, n_columns)
+        padded = vector_rows(n_cells, n_columns)
         padded[cells, :n_columns] = D
-        out = _vector_rows(n_genes, n_columns)
+        out = vector_rows(n_genes, n_columns)
         by_gene.products(*self.by_gene(), padded, out, squared)
         return out[:, :n_columns].T
 
@@ -194,6 +186,10 @@ class KeptBlock:
         """Return what the whole block would."""
         return self.block.pick(cells, np.searchsorted(self.genes, genes))
 
+    def for_many_samples(self) -> Self:
+        """Return the block, whose few genes need no sorting."""
+        return self
+
 
 def prepared(block: Block, shift: np.ndarray | None) -> DenseBlock | SparseBlock:
     """Bring a block into floating point: dense if there is a `shift`, and sparse if not."""
@@ -208,47 +204,3 @@ def prepared(block: Block, shift: np.ndarray | None) -> DenseBlock | SparseBlock
         block = block.copy()
         block.sum_duplicates()
     return SparseBlock(block.astype(dtype, copy=False))
-
-
-def _vector_rows(n_rows: int, n_columns: int) -> np.ndarray:
-    """Return zeros whose rows are padded to whole vectors, and each start a cache line."""
-    width = -(-n_columns // VECTOR_LENGTH) * VECTOR_LENGTH
-    buffer = np.zeros(n_rows * width + VECTOR_LENGTH)
-    start = (-buffer.ctypes.data // buffer.itemsize) % VECTOR_LENGTH
-    return buffer[start : start + n_rows * width].reshape(n_rows, width)
-
-
-@kernel
-def _dense_sums(
-    X: np.ndarray, shift: np.ndarray, cells: np.ndarray, weights: np.ndarray, D: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return Σ w x² and Dᵀ x, for x = X[cells] − shift. Four cells go at a time, to write the sums less often."""
-    n_genes = X.shape[1]
-    n_columns = D.shape[1]
-    squares = np.zeros(n_genes)
-    products = np.zeros((n_columns, n_genes))
-    x = np.zeros((4, STRIP_GENES))
-    d = np.zeros((4, n_columns))
-    for first_row in range(0, len(cells), STRIP_CELLS):
-        for first_gene in range(0, n_genes, STRIP_GENES):
-            width = min(STRIP_GENES, n_genes - first_gene)
-            for group in range(first_row, min(first_row + STRIP_CELLS, len(cells)), 4):
-                for a in range(4):
-                    present = group + a < len(cells)  # the last group is filled up with cells of no weight
-                    row = min(group + a, len(cells) - 1)
-                    cell = cells[row]
-                    weight = weights[row] * present
-                    for column in range(n_columns):
-                        d[a, column] = D[row, column] * present
-                    for j in range(width):
-                        gene = np.uint64(first_gene + j)
-                        value = X[cell, gene] - shift[gene]
-                        x[a, j] = value
-                        squares[gene] += weight * value * value
-
-                for column in range(n_columns):
-                    d0, d1, d2, d3 = d[0, column], d[1, column], d[2, column], d[3, column]
-                    for j in range(width):
-                        gene = np.uint64(first_gene + j)
-                        products[column, gene] += d0 * x[0, j] + d1 * x[1, j] + d2 * x[2, j] + d3 * x[3, j]
-    return squares, products

@@ -1,5 +1,6 @@
 """The moments of a weighted sample of cells: all that a fit needs to know about the data."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -13,7 +14,7 @@ from .covariates import covariate_precision
 from .missing import Gaps
 from .predictors import Predictors, Sums
 from .responses import standardise_responses, weighted_product
-from .totals import FEW_GENES, KeptGram, Totals
+from .totals import KeptGram, Totals
 
 LONGEST_STRIDE = 1 / 0.6
 """How far beyond a refilling of the gaps a step may go. From 2 on, the iteration can diverge."""
@@ -151,7 +152,7 @@ class Moments:
         if totals.gram is not None and totals.gram.leading is not None:
             X.announce_gram_rows(self._left_out, totals.gram.leading[0])
         # Gaps are zeros after each sample's own centring, so with gaps the products do not subtract.
-        if same_responses and self.problem.missing is None and not X.small:
+        if same_responses and self.problem.missing is None:
             sums = Sums(*map(np.subtract, totals.X, X.sums(self._left_out, totals.responses)))
             if totals.can_be_reduced_to(sums.squares):
                 return own(totals.responses, sums)
@@ -222,16 +223,17 @@ class Moments:
         """The largest norm of a gene's covariances with the responses: the l1 that empties the model."""
         return float(np.sqrt(np.einsum("ji,ji->i", self.C, self.C).max()))
 
-    def keep_gram(self, like: "Moments | None" = None) -> None:
-        """Keep what is learnt of XᵀX for the samples that start from `sums`, or share it with one `like` this."""
+    def keep_gram(self, like: "Moments | None" = None, *, left_out: Sequence[np.ndarray] = ()) -> None:
+        """Keep what is learnt of XᵀX for the samples that start from `sums`, or share it with one `like` this.
+
+        `left_out` may have the weights that some of those samples will lack.
+        """
         if like is not None:
             like.keep_gram()
             assert like.sums.gram is not None
             self.sums.gram = replace(like.sums.gram, leading=None)  # other responses have other leaders
         elif self.sums.gram is None:
-            n_genes = len(self.usable)
-            whole = self.problem.X.gram(self.weights, np.arange(n_genes)) if n_genes <= FEW_GENES else None
-            self.sums.gram = KeptGram(whole)
+            self.sums.gram = KeptGram.of(self.problem.X, self.weights, left_out)
         self._kept = self.sums.gram
         self._left_out = None
 
@@ -248,11 +250,8 @@ class Moments:
             return np.zeros((0, 0))
         if self._kept is None or self._kept.whole is None:
             G = self.problem.X.gram(self.weights, genes)
-        elif self._left_out is None:
-            G = self._kept.among(genes).copy()
         else:
-            G = self.problem.X.gram(self._left_out, genes)
-            np.subtract(self._kept.among(genes), G, out=G)
+            G = self._kept.among(genes, self.problem.X, self._left_out)
         _standardise_gram(G, self.n, self.x.effect.take(genes, 1), self._ZX.take(genes, 1), self._factor[genes])
         return G
 

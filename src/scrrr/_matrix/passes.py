@@ -11,9 +11,13 @@ from typing import Any
 import numpy as np
 
 from .._utils.memory import can_spare
+from .._utils.positions import mask_of
 from .blocks import KeptBlock, SparseBlock, prepared
 from .matrix import Block, Matrix, in_memory, map_blocks
 from .requests import Answer, Request, add_each, bundle
+
+FEW_OF_THE_GENES = 0.25
+"""A copy of a larger share of a matrix in memory would hardly be quicker to read than the matrix."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +26,13 @@ class _Held:
 
     blocks: Sequence[Any]
     sizes: Sequence[int]
-    genes: np.ndarray | None = None
-    """The genes that they have, if that is not all."""
+    has_gene: np.ndarray | None = None
+    """A mask of the genes that they have, if that is not all."""
 
     def can_answer(self, request: Request) -> bool:
-        if self.genes is None:
+        if self.has_gene is None:
             return True
-        return not request.reads_others and request.genes is not None and bool(np.isin(request.genes, self.genes).all())
+        return not request.reads_others and request.genes is not None and bool(self.has_gene[request.genes].all())
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
         answer_all, per_cell = bundle(requests)
@@ -61,9 +65,10 @@ class Reader:
         self._shift = shift
         self._gene_bytes = gene_bytes
         self._sorted = False
-        self._held: _Held | None = None
+        self._all_genes: _Held | None = None
+        self._some_genes: _Held | None = None
         if in_memory(matrix.source) and matrix.n_blocks == 1:
-            self._held = _Held([prepared(matrix.head(), shift)], [matrix.shape[0]])
+            self._all_genes = _Held([prepared(matrix.head(), shift)], [matrix.shape[0]])
 
     def for_many_samples(self) -> "Reader":
         """Return a reader that sorts sparse blocks in memory by gene, if there is room for that."""
@@ -73,14 +78,20 @@ class Reader:
             return self
         blocks = self.matrix.parts(_sorted_by_gene)
         reader = copy(self)
-        reader._held = _Held(blocks, [block.values.shape[0] for block in blocks])
+        reader._all_genes = _Held(blocks, [block.values.shape[0] for block in blocks])
         reader._sorted = True
         return reader
 
     def needs_pass(self, request: Request) -> bool:
         """Tell whether a request must go through all of the matrix, so that it had better share that with others."""
-        held = self._held
-        return request.is_product or held is None or not held.can_answer(request)
+        return request.is_product or self._held_for([request]) is None
+
+    def keep(self, genes: np.ndarray) -> None:
+        """Copy a few genes that many samples will ask for. Out of core, each pass does that by itself."""
+        genes = np.unique(genes)
+        is_few = len(genes) <= FEW_OF_THE_GENES * self.matrix.shape[1]
+        if is_few and in_memory(self.matrix.source) and can_spare(self._gene_bytes[genes].sum()):
+            self._hold(genes, *self.answer(Request(_keep, (genes,), ())))
 
     def announce(self, request: Request) -> None:
         """Take note that a request will follow. Only a reader that shares its passes has a use for that."""
@@ -91,15 +102,28 @@ class Reader:
 
     def answer_in_one_pass(self, requests: Sequence[Request]) -> list[Answer]:
         """Read the matrix once at most."""
-        held = self._held
-        if held is not None and all(map(held.can_answer, requests)):
+        held = self._held_for(requests)
+        if held is not None:
             return held.answer(requests)
         genes = self._genes_to_keep(requests)
         if genes is None:
             return self._pass(requests)
         *answers, (blocks, sizes) = self._pass([*requests, Request(_keep, (genes,), ())])
-        self._held = _Held(blocks, sizes, None if len(genes) == self.matrix.shape[1] else genes)
+        self._hold(genes, blocks, sizes)
         return answers
+
+    def _held_for(self, requests: Sequence[Request]) -> _Held | None:
+        """Return the smallest copy that can answer all requests, if there is any."""
+        held = self._some_genes
+        return held if held is not None and all(map(held.can_answer, requests)) else self._all_genes
+
+    def _hold(self, genes: np.ndarray, blocks: Sequence[Any], sizes: Sequence[int]) -> None:
+        n_genes = self.matrix.shape[1]
+        if len(genes) < n_genes:
+            self._some_genes = _Held(blocks, sizes, mask_of(genes, n_genes))
+        else:
+            self._all_genes = _Held(blocks, sizes)
+            self._some_genes = None
 
     def _pass(self, requests: Sequence[Request]) -> list[Answer]:
         answer_all, per_cell = bundle(requests)
@@ -111,8 +135,8 @@ class Reader:
         if in_memory(self.matrix.source) or not named:
             return None
         asked = np.unique(np.concatenate(named))
-        held = self._held
-        earlier = np.zeros(0, dtype=int) if held is None or held.genes is None else held.genes
+        held = self._some_genes
+        earlier = np.zeros(0, dtype=int) if held is None or held.has_gene is None else np.flatnonzero(held.has_gene)
         if np.isin(asked, earlier).all():
             return None
         choices = (np.union1d(earlier, asked), asked)

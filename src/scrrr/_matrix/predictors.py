@@ -90,6 +90,10 @@ class Predictors:
         """Spend some memory on making many passes quicker."""
         return replace(self, reader=self.reader.for_many_samples())
 
+    def keep(self, genes: np.ndarray) -> None:
+        """Make it quicker to ask for a few genes, as many samples are about to."""
+        self.reader.keep(genes)
+
     def sums(self, weights: np.ndarray, responses: Responses) -> Sums:
         """Return the sums that standardise X, and its products with the responses."""
         scaling = (responses.scaling.effect, responses.factor)

@@ -1,15 +1,24 @@
 """Sums over all cells, from which a fold takes its own by subtracting its few test cells."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Self
 
 import numpy as np
 
+from .._utils.memory import can_spare
+from .._utils.threads import threaded_map
 from .kernels import square
-from .predictors import Sums
+from .matrix import in_memory
+from .predictors import Predictors, Sums
 from .responses import Responses
 
 FEW_GENES = 1500
 """Up to so many genes, all of XᵀX is kept. It then takes 18 MB, and about as long as a few checks of a path."""
+
+LEAST_CELLS_PER_PART = 80
+"""With fewer test cells, a fold forms their XᵀX sooner than it is added up, stored and fetched again."""
 
 LEAST_SHARE = 1e-5
 """A sum of squares that is a smaller share of the total would keep too few digits as a difference."""
@@ -23,12 +32,40 @@ class KeptGram:
     """All of it, for few genes."""
     leading: tuple[np.ndarray, np.ndarray] | None = None
     """The genes that covary most with the responses, and their rows."""
+    parts: Mapping[bytes, np.ndarray] = field(default_factory=dict)
+    """The terms of the whole, if it was added up from the test cells of some folds. Their weights are the keys."""
 
-    def among(self, genes: np.ndarray) -> np.ndarray:
-        """Return a part of the whole. Never write to it."""
+    @classmethod
+    def of(cls, X: Predictors, weights: np.ndarray, left_out: Sequence[np.ndarray]) -> Self:
+        """Form all of XᵀX, if there are few genes. Folds that leave out each cell once need the same products."""
+        n_genes = X.matrix.shape[1]
+        if n_genes > FEW_GENES:
+            return cls()
+        gram = partial(X.gram, genes=np.arange(n_genes))
+        worth_keeping = len(left_out) * LEAST_CELLS_PER_PART <= len(weights) and in_memory(X.matrix.source)
+        if not worth_keeping or not can_spare(8 * len(left_out) * n_genes**2) or np.any(sum(left_out) != weights):
+            return cls(gram(weights))
+
+        parts = list(threaded_map(gram, left_out, most=len(left_out)))
+        whole = np.zeros((n_genes, n_genes))
+        for part in parts:
+            whole += part
+        return cls(whole, parts={cells.tobytes(): part for cells, part in zip(left_out, parts, strict=True)})
+
+    def among(self, genes: np.ndarray, X: Predictors, left_out: np.ndarray | None) -> np.ndarray:
+        """Return a new XᵀX among some genes, without the cells that a sample has left out."""
         assert self.whole is not None
-        everything = np.array_equal(genes, np.arange(len(self.whole)))
-        return self.whole if everything else square(self.whole, genes)
+        whole = _among(self.whole, genes)
+        if left_out is None:
+            return whole.copy()
+        if left_out.tobytes() in self.parts:
+            return whole - _among(self.parts[left_out.tobytes()], genes)
+        part = X.gram(left_out, genes)
+        return np.subtract(whole, part, out=part)
+
+
+def _among(G: np.ndarray, genes: np.ndarray) -> np.ndarray:
+    return G if np.array_equal(genes, np.arange(len(G))) else square(G, genes)
 
 
 @dataclass(eq=False)

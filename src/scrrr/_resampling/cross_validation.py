@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,9 @@ from .validation import Fold, fit_folds, out_of_fold
 TALL = 10_000
 """With more cells, passes over X take most of the time, so the fit to all cells shares those of the folds.
 With fewer it goes first, and tells them which genes to try."""
+
+MOST_FOLDS_SUMMED = 20
+"""The test cells of up to so many folds each keep their own XᵀX, which halves the work on that."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ def validate(
     predict
         A mask of the cells to predict out of fold.
     """
-    whole.keep_gram()
+    whole.keep_gram(left_out=_left_out_once(splits, len(units)))
     whole = prepared_for(splits, whole)
     candidates = None if select is None else select(whole.weights)
     among_candidates = whole if select is None else Moments(whole.problem, totals=whole.sums, candidates=candidates)
@@ -87,6 +91,13 @@ def validate(
     predicted, baseline = out_of_fold(whole.problem, splits, folds, best, predict)
     inner_best = [_compare(grid, run(like, some), some, units).choose(allowed)[0] for some in inner]
     return Validation(comparison, fits, candidates, best, sparsest, predicted, baseline, inner_best)
+
+
+def _left_out_once(splits: Sequence[Split], n_cells: int) -> list[np.ndarray]:
+    """Return the weights that the first few splits lack, if those test as many cells as there are."""
+    tested = list(accumulate(len(split.test) for split in splits[:MOST_FOLDS_SUMMED]))
+    n_folds = tested.index(n_cells) + 1 if n_cells in tested else 0
+    return [1 - split.weights(n_cells) for split in splits[:n_folds]]
 
 
 def _compare(grid: Grid, folds: Sequence[Fold], splits: Sequence[Split], units: np.ndarray) -> Comparison:

@@ -59,8 +59,9 @@ def test_a_component_without_genes_stays_empty():
 def test_orienting_keeps_the_model_and_orders_its_components(rotate, rank):
     X, Y, G, C, W, V = random_problem(1, rank=rank)
     before = W.copy(), V.copy()
-    orient(G, C, W, V, rotate)
+    GW = orient(G, C, W, V, rotate)
 
+    assert_allclose(GW, W @ G, atol=1e-12)
     assert_allclose(W.T @ V, before[0].T @ before[1], atol=1e-12)
     errors = [((Y - np.outer(X @ w, v)) ** 2).sum() for w, v in zip(W, V, strict=True)]
     assert errors == sorted(errors)

@@ -5,9 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
+from scrrr._matrix.kernels import nonzero_columns
 from scrrr._models.solver.descent import HISTORY, SolverOptions, descend, extrapolate, objective, sweep
 from scrrr._models.solver.directions import leading_directions
-from scrrr._models.solver.optimality import dual_norms, gradient_norms, is_rank_deficient, selected_genes
+from scrrr._models.solver.optimality import dual_norms, gradient_norms, is_rank_deficient
 from scrrr._models.solver.penalties import ElementPenalty, RowPenalty
 from scrrr._models.solver.procrustes import v_step
 from scrrr._models.solver.working_sets import NEWCOMERS, descend_on_working_sets, next_working_set
@@ -108,7 +109,7 @@ def test_working_sets_end_where_both_steps_stand_still(penalty, seed):
     W[:] = 0
     options = SolverOptions(penalty, 1e-12)
     _, norms = descend_on_working_sets(G, C, W, V, gradient_norms(G, C, W, V, options), options)
-    assert 2 < len(selected_genes(W)) < 70
+    assert 2 < len(nonzero_columns(W)) < 70
     assert_allclose(W, proximal_gradient(G, C, V, penalty), atol=1e-9)
     assert_allclose(V, polar_factor(W @ C.T), atol=1e-9)
     assert_allclose(norms, sizes(W @ G - V @ C, penalty).max(axis=0), atol=1e-12)
@@ -119,7 +120,7 @@ def test_a_spare_component_sees_every_direction_of_the_responses():
     W[:] = 0
     W[0, 3] = 0.5
     options = SolverOptions(RowPenalty(0.1, 0.0), 1e-9)
-    assert selected_genes(W).tolist() == [3]
+    assert nonzero_columns(W).tolist() == [3]
     assert is_rank_deficient(W, options)
     assert not is_rank_deficient(W, options._replace(update_v=False))
     assert_allclose(gradient_norms(G, C, W, V, options), np.linalg.norm(C - V.T @ W @ G, axis=0))

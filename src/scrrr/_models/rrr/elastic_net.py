@@ -39,7 +39,7 @@ ROUGH_FLOOR_IF_WIDE = 1e-2
 """Where a rough search gives up. With more genes than cells, fits begin to interpolate at larger penalties."""
 
 RUNNERS_UP = 2
-SPARE_GENES = 64
+SPARE_GENES = 32
 """A replicate starts among the selected genes, so many runners-up for each, and so many more. Few need others."""
 
 FIRST_SOLUTION = 0.9
@@ -127,6 +127,7 @@ class ElasticNet:
         runners_up = np.argsort(-norms)[: min(_shortlist(len(selected)), len(norms)) - len(selected)]
 
         genes = np.concatenate([selected, runners_up])
+        whole.problem.X.keep(genes)
         start = Solution(solution.W.take(solution.genes, axis=1), solution.V, solution.options)
         return partial(self._replicate, genes, screened.initial_v(self.rank), start, found.penalty, n_genes)
 

@@ -14,10 +14,10 @@ LAST = -1e300
 
 
 @kernel
-def orient(G: np.ndarray, C: np.ndarray, W: np.ndarray, V: np.ndarray, rotate: bool) -> None:
+def orient(G: np.ndarray, C: np.ndarray, W: np.ndarray, V: np.ndarray, rotate: bool) -> np.ndarray:
     """Order the components by explained variance, and make the largest entry of each row of V positive, in place.
 
-    With `rotate`, first turn W and V together until the scores are uncorrelated.
+    With `rotate`, first turn W and V together until the scores are uncorrelated. Return the final W G.
     """
     rank, n_genes = W.shape
     n_responses = V.shape[1]
@@ -34,8 +34,10 @@ def orient(G: np.ndarray, C: np.ndarray, W: np.ndarray, V: np.ndarray, rotate: b
     if rotate:  # the singular vectors of a covariance are its eigenvectors
         orthogonalise_rows(covariance, rotation)
     turned_W = np.empty(W.shape)
+    turned_GW = np.empty(W.shape)
     turned_V = np.empty(V.shape)
     product(rotation, W, turned_W)
+    product(rotation, GW, turned_GW)
     product(rotation, V, turned_V)
 
     WC = np.empty(V.shape)
@@ -63,4 +65,6 @@ def orient(G: np.ndarray, C: np.ndarray, W: np.ndarray, V: np.ndarray, rotate: b
             V[c, j] = sign * turned_V[best, j]
         for gene in range(n_genes):
             W[c, gene] = sign * turned_W[best, gene] if gain[best] > LAST else 0.0
+            GW[c, gene] = sign * turned_GW[best, gene] if gain[best] > LAST else 0.0
         gain[best] = -np.inf
+    return GW

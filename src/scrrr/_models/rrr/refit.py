@@ -97,8 +97,8 @@ def dense_fits(moments: Moments, rank: int, penalties: Sequence[float], relax: S
 def _oriented_fit(
     genes: np.ndarray, gram: GramProblem, W: np.ndarray, V: np.ndarray, *, rotate: bool, **details: Any
 ) -> LinearFit:
-    orient(gram.G, gram.C, W, V, rotate)
-    return LinearFit(genes, W, V, coef=V, GW=W @ gram.G, offsets=gram.offsets(W, V), **details)
+    GW = orient(gram.G, gram.C, W, V, rotate)
+    return LinearFit(genes, W, V, coef=V, GW=GW, offsets=gram.offsets(W, V), **details)
 
 
 def principal_axes(moments: Moments, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

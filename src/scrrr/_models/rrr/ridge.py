@@ -12,6 +12,9 @@ from ..solver.procrustes import procrustes
 V_TOLERANCE = 1e-9
 """The change in a row of V at which alternating stops."""
 
+WORTH_REDUCING = 1.5
+"""With so many responses for each gene, a QR decomposition takes less time than it saves on the eigenvectors."""
+
 
 def ridge_rrr(
     gram: GramProblem, W: np.ndarray, V: np.ndarray, penalty: float, tolerance: float, *, relaxed: bool
@@ -26,9 +29,9 @@ def ridge_rrr(
 
     def m_step(C: np.ndarray, _: float) -> int:
         basis = None
-        if len(C) > 2 * (n_genes + rank):
+        if len(C) > WORTH_REDUCING * (n_genes + rank):
             # Many responses: V lies in the span of C. The old V completes that where there are too few genes.
-            basis = np.linalg.qr(np.hstack([C, V.T]))[0]
+            basis = orthonormal_basis(np.concatenate([C.T, V]).T)
             C = basis.T @ C
         B = solve(factor, C)
         GB = C - penalty * B if relaxed else C
@@ -70,6 +73,12 @@ def cholesky(G: np.ndarray, penalty: float) -> np.ndarray:
 def solve(factor: np.ndarray, C: np.ndarray) -> np.ndarray:
     """Return the ridge coefficients B, as responses x genes, from the `cholesky` factor."""
     return lapack.dpotrs(factor, C.T, lower=True)[0].T if C.size else C
+
+
+def orthonormal_basis(A: np.ndarray) -> np.ndarray:
+    """Return the Q of a thin QR decomposition. A is overwritten."""
+    reflectors, scales, *_ = lapack.dgeqrf(A, overwrite_a=True)
+    return lapack.dorgqr(reflectors, scales, overwrite_a=True)[0]
 
 
 def leading_eigenvectors(S: np.ndarray, count: int) -> np.ndarray:

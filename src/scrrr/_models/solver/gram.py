@@ -5,11 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..._matrix.kernels import sparse_product, square, take
+from ..._matrix.kernels import nonzero_columns, sparse_product, square, take
 from ..._matrix.missing import Gaps, added_scores, fill, predict
 from ..._matrix.moments import Moments
 from .descent import MAX_SWEEPS, objective
-from .optimality import selected_genes
 from .penalties import Penalty
 
 MAX_EM_STEPS = 5000
@@ -52,7 +51,7 @@ class GramProblem(NamedTuple):
     def filled_scores(self, W: np.ndarray, V: np.ndarray) -> np.ndarray:
         """Return what those predictions add to YV, as components x the cells with gaps."""
         assert self.gaps is not None
-        genes = selected_genes(W)
+        genes = nonzero_columns(W)
         if len(genes) > WORTH_GATHERING * W.shape[1]:
             return added_scores(self.gaps, W, V)
         return added_scores(self.gaps._replace(X=take(self.gaps.X, genes)), W.take(genes, axis=1), V)

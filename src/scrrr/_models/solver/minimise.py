@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ..._matrix.kernels import nonzero_columns
 from .descent import MAX_SWEEPS, SolverOptions
 from .gram import GramProblem
-from .optimality import selected_genes
 from .procrustes import v_step
 from .working_sets import descend_on_working_sets, descend_with_em, norms_at
 
@@ -56,7 +56,7 @@ class Solution(NamedTuple):
     @property
     def genes(self) -> np.ndarray:
         """The positions of the selected genes."""
-        return selected_genes(self.W)
+        return nonzero_columns(self.W)
 
     def extended_to(self, n_genes: int) -> Self:
         """Carry over to a screened set that has grown."""

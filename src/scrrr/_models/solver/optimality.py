@@ -2,30 +2,16 @@
 
 import numpy as np
 
-from ..._matrix.kernels import product
+from ..._matrix.kernels import nonzero_columns, product
 from ..._utils.compilation import kernel
 from .descent import SolverOptions
 from .penalties import Penalty
 
 
 @kernel
-def selected_genes(W: np.ndarray) -> np.ndarray:
-    """Return the positions of the genes that have any loading."""
-    genes = np.empty(W.shape[1], np.int64)
-    count = 0
-    for gene in range(W.shape[1]):
-        for c in range(len(W)):
-            if W[c, gene] != 0.0:
-                genes[count] = gene
-                count += 1
-                break
-    return genes[:count]
-
-
-@kernel
 def is_rank_deficient(W: np.ndarray, options: SolverOptions) -> bool:
     """Tell whether there are fewer genes than components, so that a row of V is spare and can turn to any gene."""
-    return options.update_v and options.penalty.rotates() and len(selected_genes(W)) < len(W)
+    return options.update_v and options.penalty.rotates() and len(nonzero_columns(W)) < len(W)
 
 
 @kernel
