@@ -7,7 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from .._matrix.matrix import Block, Matrix
+from .._utils.compilation import kernel
 from .._utils.messages import check_choice, listing
+from .entries import Entries, as_floats
 
 Kind: TypeAlias = Literal["reads", "umis", "tpm", "fpkm"]
 
@@ -93,19 +95,10 @@ class _Tally:
     @classmethod
     def of(cls, values: np.ndarray) -> "_Tally":
         maximum = float(values.max(initial=0))
-        is_fractional = _is_fractional(values)
-        fractional = np.count_nonzero(is_fractional)
+        nonzero, negative, large, fractional, beyond_codes = _count_sorts(values)
         # log2(1 + count) is whole for a count of 1, 3 or 7, and so would pass for a quantifier's estimate.
         is_log2 = maximum <= MAX_LOGARITHM and (not fractional or _are_log2_of_whole_numbers(values))
-        return cls(
-            nonzero=int(np.count_nonzero(values)),
-            negative=int(np.count_nonzero(values < 0)),
-            large=int(np.count_nonzero(values > READ_THRESHOLD)),
-            fractional=int(fractional),
-            beyond_codes=int(np.count_nonzero((values > MAX_CODE) & ~is_fractional)),
-            maximum=maximum,
-            is_log2_of_counts=is_log2,
-        )
+        return cls(nonzero, negative, large, fractional, beyond_codes, maximum, is_log2_of_counts=is_log2)
 
     def __add__(self, other: "_Tally") -> "_Tally":
         return _Tally(
@@ -132,11 +125,11 @@ class _Tally:
 def looks_like_counts(source: Any) -> bool:
     """Tell from a few cells whether a matrix holds counts, a quantifier's estimates, TPM or FPKM."""
     if sparse.issparse(source) and source.format in ("csr", "csc"):
-        values = source.data[:: len(source.data) // SAMPLED_VALUES + 1]
+        values = as_floats(source.data[:: len(source.data) // SAMPLED_VALUES + 1])
         n_entries = len(values) * np.prod(source.shape, dtype=float) / max(len(source.data), 1)
     else:
         cells = source[:SAMPLED_CELLS]
-        values = _stored(Matrix(cells).loaded())
+        values = Entries.of(Matrix(cells).loaded()).values
         n_entries = np.prod(cells.shape, dtype=float)
     if not np.isfinite(values).all():
         return False
@@ -183,10 +176,18 @@ def _already_normalised(cause: str) -> ValueError:
     return ValueError(f"The data is already normalised: {cause}. Pass raw counts, TPM or FPKM.")
 
 
-def _is_fractional(values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind != "f":
-        return np.zeros(values.shape, dtype=bool)
-    return np.abs(values - np.round(values)) > ROUNDING
+@kernel
+def _count_sorts(values: np.ndarray) -> tuple[int, int, int, int, int]:
+    nonzero = negative = large = fractional = beyond_codes = 0
+    for entry in range(len(values)):
+        value = values[entry]
+        is_fractional = abs(value - np.rint(value)) > ROUNDING
+        nonzero += value != 0
+        negative += value < 0
+        large += value > READ_THRESHOLD
+        fractional += is_fractional
+        beyond_codes += (value > MAX_CODE) & ~is_fractional
+    return nonzero, negative, large, fractional, beyond_codes
 
 
 def _are_log2_of_whole_numbers(values: np.ndarray) -> bool:
@@ -194,19 +195,16 @@ def _are_log2_of_whole_numbers(values: np.ndarray) -> bool:
     return np.allclose(powers, np.round(powers), rtol=0.01)  # files keep as few as two decimals
 
 
-def _stored(block: Block) -> np.ndarray:
-    return block.data if sparse.issparse(block) else block.ravel()
-
-
 def _survey(block: Block) -> tuple[np.ndarray, np.ndarray, _Tally]:
     """Return the cells' sums, a mask of the genes with NaN or inf, and the tally of the entries."""
     n_cells, n_genes = block.shape
+    entries = Entries.of(block)
+    depth = entries.depths()
     with np.errstate(invalid="ignore"):
-        depth = np.asarray(block @ np.ones(n_genes))
         broken = np.zeros(n_genes, dtype=bool)
         if not np.isfinite(depth).all():
             broken = ~np.isfinite(np.ones(n_cells) @ block)
-        return depth, broken, _Tally.of(_stored(block))
+        return depth, broken, _Tally.of(entries.values)
 
 
 def _merge(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[np.ndarray, np.ndarray, _Tally]:

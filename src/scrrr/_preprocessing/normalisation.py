@@ -1,11 +1,14 @@
 """Scaling cells to one depth, and taking logarithms."""
 
+import math
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._matrix.matrix import is_dask
+from .._utils.compilation import kernel
+from .entries import Entries
 
 
 def result_dtype(source: Any) -> type:
@@ -22,26 +25,31 @@ def log_normalised(source: Any, target_sum: float) -> Any:
         whole_cells = source.rechunk({1: -1})
         return whole_cells.map_blocks(log_normalised, target_sum, meta=meta_from_array(source).astype(dtype))
 
-    if not sparse.issparse(source):
-        result: Any = np.array(source, dtype=dtype)
-        result *= _size_factors(result, target_sum)[:, None]
-        _log2_1p(result)
-        return result
+    result: Any
+    if sparse.issparse(source):
+        result = _canonical_copy(source, dtype)
+    else:
+        result = np.array(source, dtype=dtype, order="C")
+    entries = Entries.of(result)
+    _scale_cells(entries.values, entries.starts, entries.depths(), float(target_sum))
+    np.log1p(entries.values, out=entries.values)
+    np.divide(entries.values, math.log(2), out=entries.values)
+    return type(source)(result) if sparse.issparse(source) else result
 
+
+def _canonical_copy(source: Any, dtype: type) -> Any:
+    """Return a CSR copy without duplicate entries or stored zeros."""
     result = sparse.csr_array(source, dtype=dtype, copy=True)
     result.sum_duplicates()
-    result.eliminate_zeros()
-    result.data *= np.repeat(_size_factors(result, target_sum), np.diff(result.indptr))
-    _log2_1p(result.data)
-    return type(source)(result)
+    if not result.data.all():
+        result.eliminate_zeros()
+    return result
 
 
-def _size_factors(counts: Any, target_sum: float) -> np.ndarray:
-    """Return what to multiply each cell by. An empty cell gets zero."""
-    depth = counts.sum(axis=1)
-    return np.divide(target_sum, depth, out=np.zeros_like(depth), where=depth > 0)
-
-
-def _log2_1p(values: np.ndarray) -> None:
-    np.log1p(values, out=values)
-    values /= np.log(2)
+@kernel
+def _scale_cells(values: np.ndarray, starts: np.ndarray, depths: np.ndarray, target_sum: float) -> None:
+    """Scale each cell to `target_sum`, in place. An empty cell stays zero."""
+    for cell, depth in enumerate(depths):
+        factor = target_sum / depth if depth > 0 else 0.0
+        for entry in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
+            values[entry] *= factor

@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from .._matrix.matrix import Block, Matrix
+from .._utils.compilation import kernel
+from .entries import Entries
 
 MIN_CELLS = 10
 """A gene must exceed the threshold in this many cells to be ranked."""
@@ -15,6 +17,12 @@ MIN_DROPOUT = 0.02
 DECAY = 1.5
 """The published rule keeps the genes above the curve exp(−DECAY · (mean log2 count − shift)) + MIN_DROPOUT.
 A gene's score is the shift that puts it on that curve."""
+
+_LOG2 = np.log2(np.arange(2**12).clip(min=1))
+"""Most counts are small whole numbers, whose logarithms are ten times quicker to look up than to take."""
+
+_TINY = 1e-300
+"""Keeps the logarithm finite for a value that does not count anyway."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +63,32 @@ def select_by_dropout(counts: Matrix, n_top: int, threshold: float, weights: np.
 
 def _sums(threshold: float, block: Block, weights: np.ndarray) -> tuple[np.ndarray, ...]:
     """Sum over the cells: the counts, whether they exceed the threshold, and their log2 where they do."""
-    block = sparse.csr_array(block)
-    if not block.has_canonical_format:
+    if sparse.issparse(block) and not block.has_canonical_format:
         block = block.copy()
         block.sum_duplicates()
-    above = block.data > threshold
-    logs = np.log2(np.where(above, block.data, 1), dtype=np.float64)
-    return tuple(
-        weights @ sparse.csr_array((values, block.indices, block.indptr), shape=block.shape)
-        for values in (block.data, above.astype(np.float64), logs)
-    )
+    sums = np.zeros((block.shape[1], 3))
+    _add_sums(*Entries.of(block), weights, float(threshold), _LOG2, sums)
+    return tuple(sums.T)
+
+
+@kernel
+def _add_sums(
+    values: np.ndarray,
+    starts: np.ndarray,
+    genes: np.ndarray | None,
+    weights: np.ndarray,
+    threshold: float,
+    log2_table: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for cell, weight in enumerate(weights):
+        first = np.uint64(starts[cell])
+        for entry in range(first, np.uint64(starts[cell + 1])):
+            gene = entry - first if genes is None else np.uint64(genes[entry])
+            value = np.float64(values[entry])
+            whole = np.uint32(value if 0 <= value < len(log2_table) else 0)
+            log2 = log2_table[whole] if whole == value else np.log2(max(value, threshold, _TINY))
+            detected = weight * (value > threshold)
+            sums[gene, 0] += weight * value
+            sums[gene, 1] += detected
+            sums[gene, 2] += detected * log2
