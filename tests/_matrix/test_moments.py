@@ -62,7 +62,7 @@ def test_moments_are_those_of_the_standardised_sample(form, whole_gram, gaps, ki
     Y = with_gaps(Y, gaps)
     Z = np.c_[np.ones(N_CELLS), rng.normal(size=N_CELLS)]
     whole = Moments(Problem(Predictors.of(Matrix(form(X))), Y, Z, scale=True))
-    whole.keep_gram()
+    whole.keep_gram(10)
     whole.leading_rows()
     weights, order = draw(kind, rng)
     Y = Y if order is None else Y[order]
@@ -104,7 +104,7 @@ def test_a_fold_without_a_huge_outlier_loses_no_digits_to_it(monkeypatch):
     X[0, 0] = 1e9
     Z = np.ones((len(X), 1))
     whole = Moments(Problem(Predictors.of(Matrix(X)), Y, Z, scale=True))
-    whole.keep_gram()
+    whole.keep_gram(10)
     weights = 1.0 * (np.arange(len(X)) >= 9)
     fold = Moments(whole.problem, weights, totals=whole.sums)
     expected = np.corrcoef(X[9:].T, Y[9:].T)
@@ -118,7 +118,7 @@ def test_folds_that_share_their_products_with_the_whole_get_their_own_gram(form,
     X, Y = toy_arrays(n=300, p=40, filled=0.2)
     left_out = [1.0 * (np.arange(len(X)) % 3 == fold) for fold in range(3)]
     whole = Moments(Problem(Predictors.of(Matrix(form(X))), Y, np.ones((len(X), 1)), scale=True))
-    whole.keep_gram(left_out=left_out[:n_left_out])
+    whole.keep_gram(10, left_out=left_out[:n_left_out])
 
     assert_allclose(whole.gram(np.arange(40)), np.corrcoef(X.T), atol=1e-12)
     for cells in [*left_out, 1.0 * (np.arange(len(X)) < 100)]:

@@ -16,7 +16,7 @@ from distributed import Client
 from scipy import sparse
 
 import scrrr as sr
-from scrrr._matrix import matrix, passes, totals
+from scrrr._matrix import matrix, passes, predictors, totals
 from scrrr._models.rrr import elastic_net
 from scrrr._utils import memory
 from scrrr.tl import _cross_validate
@@ -54,6 +54,26 @@ def test_many_blocks_give_the_results_of_one(form, gaps, monkeypatch):
     expected = analyse(as_mudata(X, Y, age=np.arange(400) % 7), **options)
     monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 30_000 if form is np.asarray else 3000)
     assert_equal_results(analyse(as_mudata(form(X), Y, age=np.arange(400) % 7), **options), expected)
+
+
+@pytest.mark.parametrize("filled", [0.1, 0.25, 0.6], ids=["loops", "in pieces", "made dense"])
+def test_keeping_the_gram_matrix_of_tall_data_changes_no_result(filled, monkeypatch):
+    X, Y = toy_arrays(n=400, p=900, filled=filled)
+    monkeypatch.setattr(elastic_net, "QUICK", 1e-8)
+    monkeypatch.setattr(predictors, "TALL", 100)
+    monkeypatch.setattr(totals, "FEW_GENES", 800)
+    monkeypatch.setattr(totals, "MOST_GENES", 0)
+    expected = analyse(as_mudata(X, Y))
+
+    monkeypatch.setattr(totals, "MOST_GENES", 900)
+    monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 30_000)
+    sizes = []
+    gram = predictors.Predictors.gram
+    monkeypatch.setattr(
+        predictors.Predictors, "gram", lambda X, weights, genes: sizes.append(len(genes)) or gram(X, weights, genes)
+    )
+    assert_equal_results(analyse(as_mudata(sparse.csr_matrix(X), Y)), expected)
+    assert 900 in sizes
 
 
 @pytest.mark.parametrize(

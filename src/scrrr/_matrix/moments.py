@@ -223,17 +223,17 @@ class Moments:
         """The largest norm of a gene's covariances with the responses: the l1 that empties the model."""
         return float(np.sqrt(np.einsum("ji,ji->i", self.C, self.C).max()))
 
-    def keep_gram(self, like: "Moments | None" = None, *, left_out: Sequence[np.ndarray] = ()) -> None:
-        """Keep what is learnt of XᵀX for the samples that start from `sums`, or share it with one `like` this.
+    def keep_gram(self, n_samples: int, *, like: "Moments | None" = None, left_out: Sequence[np.ndarray] = ()) -> None:
+        """Keep what is learnt of XᵀX for `n_samples` that start from `sums`, or share it with one `like` this.
 
         `left_out` may have the weights that some of those samples will lack.
         """
         if like is not None:
-            like.keep_gram()
+            like.keep_gram(n_samples)
             assert like.sums.gram is not None
             self.sums.gram = replace(like.sums.gram, leading=None)  # other responses have other leaders
         elif self.sums.gram is None:
-            self.sums.gram = KeptGram.of(self.problem.X, self.weights, left_out)
+            self.sums.gram = KeptGram.of(self.problem.X, self.weights, n_samples, left_out)
         self._kept = self.sums.gram
         self._left_out = None
 
@@ -241,6 +241,11 @@ class Moments:
     def has_whole_gram(self) -> bool:
         """Whether G among all genes is at hand, without a pass over all cells."""
         return self._kept is not None and self._kept.whole is not None
+
+    @property
+    def has_small_gram(self) -> bool:
+        """Whether it is also quicker to copy all of that than to choose among the genes."""
+        return self._kept is not None and self._kept.is_small
 
     def gram(self, genes: np.ndarray) -> np.ndarray:
         """Return G among some genes."""

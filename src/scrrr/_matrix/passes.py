@@ -6,9 +6,10 @@ from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from .._utils.memory import can_spare
 from .._utils.positions import mask_of
@@ -28,6 +29,11 @@ class _Held:
     sizes: Sequence[int]
     has_gene: np.ndarray | None = None
     """A mask of the genes that they have, if that is not all."""
+
+    @classmethod
+    def of(cls, blocks: Sequence[Any]) -> Self:
+        """Hold blocks that have all genes."""
+        return cls(blocks, [block.values.shape[0] for block in blocks])
 
     def can_answer(self, request: Request) -> bool:
         if self.has_gene is None:
@@ -68,7 +74,9 @@ class Reader:
         self._all_genes: _Held | None = None
         self._some_genes: _Held | None = None
         if in_memory(matrix.source) and matrix.n_blocks == 1:
-            self._all_genes = _Held([prepared(matrix.head(), shift)], [matrix.shape[0]])
+            self._all_genes = _Held.of([prepared(matrix.head(), shift)])
+        elif sparse.issparse(matrix.source) and shift is not None and can_spare(gene_bytes.sum()):
+            self._all_genes = _Held.of(matrix.parts(partial(prepared, shift=shift)))  # made dense once, for all passes
 
     def for_many_samples(self) -> "Reader":
         """Return a reader that sorts sparse blocks in memory by gene, if there is room for that."""
@@ -76,9 +84,8 @@ class Reader:
             return self
         if not can_spare(self._gene_bytes.sum()):
             return self
-        blocks = self.matrix.parts(_sorted_by_gene)
         reader = copy(self)
-        reader._all_genes = _Held(blocks, [block.values.shape[0] for block in blocks])
+        reader._all_genes = _Held.of(self.matrix.parts(_sorted_by_gene))
         reader._sorted = True
         return reader
 

@@ -20,6 +20,9 @@ DENSE_FILL = 1 / 3
 DENSE_GRAM_FILL = 1 / 6
 """From this fill on, BLAS forms a Gram matrix sooner than a loop over the pairs of entries does."""
 
+TALL = 10_000
+"""With more cells than this, passes over X take most of a fit's time."""
+
 MODEST_SHARE = 0.25
 MODEST_BLOCKS = 8
 """A part of a matrix is copied if it is at most this share, as variable genes are, or fills so many blocks."""
@@ -85,6 +88,11 @@ class Predictors:
     def small(self) -> bool:
         """Whether a pass is cheap."""
         return self.matrix.n_blocks == 1 and in_memory(self.matrix.source)
+
+    @property
+    def tall(self) -> bool:
+        """Whether there are so many cells that it pays to save passes. Unlike `small`, it ignores how X is stored."""
+        return self.matrix.shape[0] > TALL
 
     def for_many_samples(self) -> Self:
         """Spend some memory on making many passes quicker."""
@@ -218,12 +226,21 @@ def _products(block: Any, weights: np.ndarray, D: np.ndarray) -> Factor:
 def _gram(block: Any, genes: np.ndarray, weights: np.ndarray) -> Answer:
     cells = np.flatnonzero(weights > 0)
     X = block.pick(cells, genes)
+    weights = weights[cells]
     size = len(cells) * len(genes)
-    if sparse.issparse(X) and (X.nnz < DENSE_GRAM_FILL * size or size > matrix.BLOCK_ENTRIES):
-        return (by_cell.gram(X.indptr, X.indices, X.data, weights[cells], len(genes)),)
+    if sparse.issparse(X) and X.nnz < DENSE_GRAM_FILL * size:
+        return (by_cell.gram(X.indptr, X.indices, X.data, weights, len(genes)),)
+    if not sparse.issparse(X) or size <= matrix.BLOCK_ENTRIES:
+        return (_dense_gram(X, weights),)
+    pieces = np.array_split(np.arange(len(cells)), size // matrix.BLOCK_ENTRIES + 1)
+    return (sum(_dense_gram(X[rows], weights[rows]) for rows in pieces),)
+
+
+def _dense_gram(X: Any, weights: np.ndarray) -> np.ndarray:
+    """Return Xᵀ diag(w) X. A dense X is overwritten."""
     X = dense(X)
-    X *= np.sqrt(weights[cells])[:, None]
-    return (X.T @ X,)
+    X *= np.sqrt(weights)[:, None]
+    return X.T @ X
 
 
 def _gram_times(

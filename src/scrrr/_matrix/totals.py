@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from .._utils.memory import can_spare
-from .._utils.threads import threaded_map
+from .._utils.threads import QUEUED_PER_THREAD, n_threads, threaded_map
 from .kernels import square
 from .matrix import in_memory
 from .predictors import Predictors, Sums
@@ -16,6 +16,12 @@ from .responses import Responses
 
 FEW_GENES = 1500
 """Up to so many genes, all of XᵀX is kept. It then takes 18 MB, and about as long as a few checks of a path."""
+
+GENES_PER_SAMPLE = 1250
+"""On tall data, a sample's own Gram matrices and checks take about as long as XᵀX among so many genes."""
+
+MOST_GENES = 5000
+"""The most for which XᵀX is kept on that account. It then takes 200 MB."""
 
 LEAST_CELLS_PER_PART = 80
 """With fewer test cells, a fold forms their XᵀX sooner than it is added up, stored and fetched again."""
@@ -29,19 +35,19 @@ class KeptGram:
     """What is known of XᵀX over all cells."""
 
     whole: np.ndarray | None = None
-    """All of it, for few genes."""
+    """All of it, where that pays."""
     leading: tuple[np.ndarray, np.ndarray] | None = None
     """The genes that covary most with the responses, and their rows."""
     parts: Mapping[bytes, np.ndarray] = field(default_factory=dict)
     """The terms of the whole, if it was added up from the test cells of some folds. Their weights are the keys."""
 
     @classmethod
-    def of(cls, X: Predictors, weights: np.ndarray, left_out: Sequence[np.ndarray]) -> Self:
-        """Form all of XᵀX, if there are few genes. Folds that leave out each cell once need the same products."""
+    def of(cls, X: Predictors, weights: np.ndarray, n_samples: int, left_out: Sequence[np.ndarray]) -> Self:
+        """Form all of XᵀX, if that pays for `n_samples`. Folds that leave out each cell once need the same products."""
         n_genes = X.matrix.shape[1]
-        if n_genes > FEW_GENES:
-            return cls()
         gram = partial(X.gram, genes=np.arange(n_genes))
+        if n_genes > FEW_GENES:
+            return cls(gram(weights)) if _pays_for_many_genes(X, n_samples) else cls()
         worth_keeping = len(left_out) * LEAST_CELLS_PER_PART <= len(weights) and in_memory(X.matrix.source)
         if not worth_keeping or not can_spare(8 * len(left_out) * n_genes**2) or np.any(sum(left_out) != weights):
             return cls(gram(weights))
@@ -51,6 +57,11 @@ class KeptGram:
         for part in parts:
             whole += part
         return cls(whole, parts={cells.tobytes(): part for cells, part in zip(left_out, parts, strict=True)})
+
+    @property
+    def is_small(self) -> bool:
+        """Whether each sample can have a copy of the whole."""
+        return self.whole is not None and len(self.whole) <= FEW_GENES
 
     def among(self, genes: np.ndarray, X: Predictors, left_out: np.ndarray | None) -> np.ndarray:
         """Return a new XᵀX among some genes, without the cells that a sample has left out."""
@@ -62,6 +73,15 @@ class KeptGram:
             return whole - _among(self.parts[left_out.tobytes()], genes)
         part = X.gram(left_out, genes)
         return np.subtract(whole, part, out=part)
+
+
+def _pays_for_many_genes(X: Predictors, n_samples: int) -> bool:
+    """Tell whether all of XᵀX takes less time than the samples would spend on their own parts of it."""
+    n_genes = X.matrix.shape[1]
+    if not X.tall or not in_memory(X.matrix.source) or n_genes > min(GENES_PER_SAMPLE * n_samples**0.5, MOST_GENES):
+        return False
+    n_copies = min(X.matrix.n_blocks, QUEUED_PER_THREAD * n_threads()) + 2  # from blocks under way, and their sums
+    return can_spare(8 * n_copies * n_genes**2)
 
 
 def _among(G: np.ndarray, genes: np.ndarray) -> np.ndarray:

@@ -17,10 +17,6 @@ from .scores import Coverage
 from .tuning import Comparison
 from .validation import Fold, fit_folds, out_of_fold
 
-TALL = 10_000
-"""With more cells, passes over X take most of the time, so the fit to all cells shares those of the folds.
-With fewer it goes first, and tells them which genes to try."""
-
 MOST_FOLDS_SUMMED = 20
 """The test cells of up to so many folds each keep their own XᵀX, which halves the work on that."""
 
@@ -68,13 +64,14 @@ def validate(
     predict
         A mask of the cells to predict out of fold.
     """
-    whole.keep_gram(left_out=_left_out_once(splits, len(units)))
+    whole.keep_gram(1 + len(splits) + sum(map(len, inner)), left_out=_left_out_once(splits, len(units)))
     whole = prepared_for(splits, whole)
     candidates = None if select is None else select(whole.weights)
     among_candidates = whole if select is None else Moments(whole.problem, totals=whole.sums, candidates=candidates)
     grid = kind.grid(among_candidates, choices)
     run = partial(fit_folds, whole, grid, units=units, select=select)
-    if len(units) > TALL:
+    # On tall data, the fit to all cells shares the folds' passes. Otherwise it tells them which genes to try.
+    if whole.problem.X.tall:
         like: list[Fit] = []
         all_cells = Split(test=np.zeros(0, dtype=int))
         fits, *folds = run(like, [all_cells, *splits])

@@ -75,7 +75,7 @@ def map_samples(
     """Return `function(moments, sample)` for the moments of each sample of the cells in `whole`.
 
     With `keep_y_scale`, responses are scaled as in `whole`, so that all samples are scored in the same units.
-    Call `whole.keep_gram()` first if most samples are most of the cells, once each.
+    Call `whole.keep_gram` first if most samples are most of the cells, once each.
     """
     problem = whole.problem
     run = partial(_with_moments, function, whole.sums, whole.y.scale if keep_y_scale else None, problem)

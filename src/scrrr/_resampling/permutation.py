@@ -53,7 +53,7 @@ def permutation_test(
     gains = []
     for skip, problem in enumerate(_stages(whole, fit)):
         stage = Moments(problem)
-        stage.keep_gram(like=whole)
+        stage.keep_gram(len(samples), like=whole)
         gains.append(map_samples(partial(_gain, model, skip), stage, samples, n_jobs=n_jobs, label="Permutations"))
     values = np.transpose(gains) / whole.y_squares.sum()
     return PermutationTest(values[0], values[1:], p_values(values[0], values[1:]))

@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import scrrr as sr
+from scrrr._matrix import predictors
 from scrrr._matrix.matrix import Matrix
 from scrrr._matrix.moments import Moments, Problem
 from scrrr._matrix.predictors import Predictors
 from scrrr._models.rrr.elastic_net import ElasticNet
-from scrrr._models.solver import screening
 from scrrr._models.solver.screening import ScreenedSet, screen_for_paths
 from tests.benchmarks import peers
 from tests.benchmarks.timing import peak_bytes
@@ -38,7 +38,7 @@ def test_paths_do_not_depend_on_the_first_genes(first, gaps, monkeypatch):
     expected = net.path(ScreenedSet(moments, np.arange(N_GENES)), penalties)
 
     if first == "tall":
-        monkeypatch.setattr(screening, "TALL", 100)
+        monkeypatch.setattr(predictors, "TALL", 100)
     weakest = np.argsort(np.linalg.norm(moments.C, axis=0))[:10]
     screened = ScreenedSet(moments, weakest) if first == "weakest" else screen_for_paths(moments)
     assert not screened.complete

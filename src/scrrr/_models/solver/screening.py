@@ -19,12 +19,6 @@ from .gram import GramProblem
 from .minimise import Solution
 from .optimality import add_spare_direction, dual_norms, is_rank_deficient
 
-TALL = 10_000
-"""With more cells than this, spare genes are cheaper than more passes.
-
-How X is stored has no say, since rough searches for a number of genes end where the set's history takes them.
-"""
-
 LEAST_GROWTH = 64
 LEAST_GROWTH_IF_TALL = 384
 """The genes that join at once: about as many as make their moments cost one pass."""
@@ -70,7 +64,11 @@ class ScreenedSet:
 
     def __init__(self, moments: Moments, genes: np.ndarray | None = None, directions: np.ndarray | None = None) -> None:
         self.moments = moments
-        self.tall = len(moments.weights) > TALL
+        self.tall = moments.problem.X.tall
+        """Whether spare genes are cheaper than more passes.
+
+        How X is stored has no say, since rough searches for a number of genes end where the set's history takes them.
+        """
         self._directions = {} if directions is None else {len(directions): directions}
         self._set(np.zeros(0, dtype=np.int64) if genes is None else genes)
         if genes is None:
@@ -217,12 +215,12 @@ def screen_for_paths(moments: Moments, like: Sequence[Fit] = (), *, rank: int = 
     `rank` is the highest one of the paths. Both are only hints: each solution is still checked against all genes.
     """
     n_cells = len(moments.weights)
-    if moments.has_whole_gram and (moments.problem.missing is None or n_cells <= FEW_CELLS_WITH_GAPS):
+    if moments.has_small_gram and (moments.problem.missing is None or n_cells <= FEW_CELLS_WITH_GAPS):
         return ScreenedSet(moments, np.arange(len(moments.usable)))
 
     like = [fit for fit in like if len(fit.genes) < MOST_HINTED]
     likely = []
-    if n_cells > TALL:
+    if moments.problem.X.tall:
         size = max([PATH_GENES_IF_TALL, *(RIVALS * len(fit.genes) for fit in like)])
         likely = [_beside_leaders(moments, rank, size), *(fit.genes for fit in like)]
     elif not moments.has_whole_gram and not moments.problem.X.small:
