@@ -1,6 +1,6 @@
 """The moments of a weighted sample of cells: all that a fit needs to know about the data."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -74,7 +74,7 @@ class Moments:
     totals
         The `sums` of a sample with the same genes and covariates. They save time if this one is most of that one.
     gene_sums
-        This sample's `Predictors.gene_sums`, if they were taken along with those of others.
+        This sample's sums, with or without the responses, if they are known already.
     candidates
         A mask of the genes that may be selected.
     """
@@ -112,12 +112,21 @@ class Moments:
         """What is known of XᵀX over this sample and the cells that it leaves out."""
         self._leading: tuple[np.ndarray, np.ndarray] | None = None
         self._C: np.ndarray | None = None  # `cached_property` would make all threads wait, in Python 3.11
+        self.remembered: dict[Hashable, np.ndarray] = {}
+        """Room for what a method has worked out about this sample, and will need again."""
 
     def reading(self, X: Predictors) -> Self:
         """Return the same sample, with another way to read the same X."""
         moments = copy(self)
         moments.problem = self.problem.with_data(X, self.problem.Y)
         return moments
+
+    def among_responses(self, kept: np.ndarray) -> Self:
+        """Return the same sample with only some responses, in the same units. That takes no further pass."""
+        problem = replace(self.problem, Y=self.problem.Y.take(kept, axis=1), y_variance=None)
+        uncorrelated = np.zeros((len(kept), problem.Z.shape[1]))
+        sums = self.sums.X._replace(YX=self.C[kept] * (self.n * self.x.scale), YZ=uncorrelated)
+        return type(self)(problem, self.weights, y_scale=self.y.scale[kept], gene_sums=sums, candidates=self.usable)
 
     def _standardise_responses(self, scale: np.ndarray | None) -> None:
         problem = self.problem

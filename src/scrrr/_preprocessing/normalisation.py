@@ -25,11 +25,7 @@ def log_normalised(source: Any, target_sum: float) -> Any:
         whole_cells = source.rechunk({1: -1})
         return whole_cells.map_blocks(log_normalised, target_sum, meta=meta_from_array(source).astype(dtype))
 
-    result: Any
-    if sparse.issparse(source):
-        result = _canonical_copy(source, dtype)
-    else:
-        result = np.array(source, dtype=dtype, order="C")
+    result = _canonical_copy(source, dtype)
     entries = Entries.of(result)
     _scale_cells(entries.values, entries.starts, entries.depths(), float(target_sum))
     np.log1p(entries.values, out=entries.values)
@@ -38,7 +34,9 @@ def log_normalised(source: Any, target_sum: float) -> Any:
 
 
 def _canonical_copy(source: Any, dtype: type) -> Any:
-    """Return a CSR copy without duplicate entries or stored zeros."""
+    """Return a copy with each cell's entries together: dense, or CSR without duplicate entries or stored zeros."""
+    if not sparse.issparse(source):
+        return np.array(source, dtype=dtype, order="C")
     result = sparse.csr_array(source, dtype=dtype, copy=True)
     result.sum_duplicates()
     if not result.data.all():

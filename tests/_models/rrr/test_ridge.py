@@ -23,12 +23,23 @@ def test_ridge_rrr_projects_the_ridge_solution(n_genes, n_responses, relaxed):
     assert_allclose(V @ V.T, np.eye(2), atol=1e-10)
 
 
-def test_ridge_rrr_without_a_penalty_copes_with_twin_genes():
-    X, Y, *_, V = random_problem(0, n_genes=3, rank=6)
+@pytest.mark.parametrize("n_responses", [6, 60])
+def test_ridge_rrr_without_a_penalty_copes_with_twin_genes(n_responses):
+    X, Y, *_, V = random_problem(0, n_genes=3, rank=6, n_responses=n_responses)
     X = np.repeat(X, 2, axis=1)
     W = np.zeros((6, 6))
     ridge_rrr(GramProblem(X.T @ X / len(X), Y.T @ X / len(X)), W, V, 0.0, 1e-9, relaxed=True)
     assert_allclose(X @ W.T @ V, X @ np.linalg.lstsq(X, Y)[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("weakest", [1e-2, 1e-5, 0])
+def test_reducing_many_responses_keeps_a_weak_component(weakest):
+    _, _, G, C, W, V = random_problem(0, n_genes=8, n_responses=200, rank=3)
+    left, _, right = np.linalg.svd(C, full_matrices=False)
+    C = left[:, :3] * [1, 0.1, weakest] @ right[:3]
+    ridge_rrr(GramProblem(G, C), W, V, 0.3, 1e-9, relaxed=True)
+    assert_allclose(W.T @ V, np.linalg.solve(G + 0.3 * np.eye(8), C.T), atol=1e-10)
+    assert_allclose(V @ V.T, np.eye(3), atol=1e-12)
 
 
 def test_ridge_by_component_equals_a_plain_alternation():

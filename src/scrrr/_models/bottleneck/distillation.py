@@ -7,6 +7,7 @@ import numpy as np
 from ..._matrix.covariates import covariate_precision
 from ..._matrix.moments import Moments
 from ..._matrix.responses import standardise_responses
+from ..solver.directions import leading_directions
 from .fit import BottleneckFit
 from .network import DECODER_GAIN, ENCODER_GAIN, N_UNITS, Half, Network, train
 from .teacher import Cells, fit_teacher
@@ -88,9 +89,9 @@ def _linear_start(
     weighted = cells.X * (cells.weights / cells.weights.sum())[:, None]
     gram = weighted.T @ cells.X
     cross = weighted.T @ targets
-    coef = np.linalg.solve(gram + START_RIDGE * np.eye(len(gram)), cross)
-    _, _, directions = np.linalg.svd(cross.T @ coef, hermitian=True)
-    V = directions[:rank]
+    shifted = gram + START_RIDGE * np.eye(len(gram))
+    coef = np.linalg.solve(shifted, cross)
+    V = leading_directions(coef.T @ np.linalg.cholesky(shifted), rank)
     W = V @ coef.T
     sd = np.maximum(np.sqrt(np.abs(np.vecdot(W @ gram, W))), FLAT)
     encoder = Half.starting_at(W / sd[:, None], n_encoder_units, ENCODER_GAIN, rng)

@@ -73,7 +73,13 @@ class Suo:
 
     def __init__(self, screened: ScreenedSet) -> None:
         self.screened = screened
-        self.C, self.covariance = complete_moments(screened.moments)
+        C, self.covariance = complete_moments(screened.moments)
+        variances, vectors = np.linalg.eigh(self.covariance)
+        keep = variances > NULL_VARIANCE * variances.sum()
+        self.whitening = (vectors[:, keep] / np.sqrt(variances[keep])).T
+        """Rows that map the responses to unit scores that are uncorrelated with each other."""
+        self.C = self.whitening @ C
+        """The covariances of those scores with the genes."""
 
     def at_penalty(self, earlier: list[Component], penalty: float) -> Component:
         """Find the next component."""
@@ -115,22 +121,21 @@ class Suo:
 
     def _stage(self, earlier: list[Component]) -> _Stage | None:
         """Set up the next component's problem, unless the responses have no variance left."""
-        n_responses, n_genes = self.C.shape
-        taken = np.array([component.v for component in earlier]).reshape(-1, n_responses)
-        projection = np.eye(n_responses) - self.covariance @ taken.T @ taken
-        variances, vectors = np.linalg.eigh(projection @ self.covariance @ projection.T)
-        keep = variances > NULL_VARIANCE * np.trace(self.covariance)
-        if not keep.any():
+        n_scores, n_genes = self.C.shape
+        directions = np.array([component.v for component in earlier if component.v.any()])
+        if len(directions) == n_scores:
             return None
 
-        whitening = (vectors[:, keep] / np.sqrt(variances[keep])).T @ projection
-        C = whitening @ self.C
+        # Among whitened responses, uncorrelated scores have orthogonal directions.
+        taken = directions.reshape(-1, len(self.covariance)) @ self.covariance @ self.whitening.T
+        free = np.linalg.qr(taken.T, mode="complete").Q.T[len(taken) :]
+        C = free @ self.C
         A = np.array([self.screened.covariances(component.u) for component in earlier]).reshape(-1, n_genes)
-        return _Stage(whitening, C, A, leading_directions(C, 1))
+        return _Stage(free @ self.whitening, C, A, leading_directions(C, 1))
 
     def _empty(self, penalty: float) -> Component:
-        n_responses, n_genes = self.C.shape
-        return Component(np.zeros(n_genes), np.zeros(n_responses), penalty, n_iter=0, converged=True)
+        n_genes = self.C.shape[1]
+        return Component(np.zeros(n_genes), np.zeros(len(self.covariance)), penalty, n_iter=0, converged=True)
 
 
 def _among_all_genes(screened: ScreenedSet, stage: _Stage, choose_penalty: Callable[[Solver], float]) -> Component:

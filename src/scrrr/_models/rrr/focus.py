@@ -11,7 +11,7 @@ import numpy as np
 from ..._matrix.moments import Moments
 from ..linear import LinearFit
 from .outliers import huber_weights, in_units_of, reweighted
-from .responses import among_responses, best_responses, with_all_responses
+from .responses import best_responses, with_all_responses
 
 Loss = Literal["squared", "huber"]
 
@@ -33,7 +33,7 @@ class Focus:
         if n_responses is None or n_responses == original.n_responses:
             return cls(original, weighted, weighted)
         responses = best_responses(weighted, rank, n_responses)
-        return cls(original, weighted, among_responses(weighted, responses), responses)
+        return cls(original, weighted, weighted.among_responses(responses), responses)
 
     def restore(self, fit: LinearFit) -> LinearFit:
         """Express a fit for all responses, in the original sample's units."""

@@ -19,6 +19,9 @@ from .calibration import calibrated_ridge
 from .refit import ridge_fit
 from .ridge import ridge_rrr
 
+GramRows = dict[int, np.ndarray]
+"""The rows of G that have been computed, by gene."""
+
 PILOT_GENES = 10
 """The size of the first selection, which measures the noise. It is fixed, so that a longer list extends a shorter."""
 
@@ -57,7 +60,7 @@ def forward_selection(moments: Moments, rank: int, n_genes: int, ridge: float | 
     require_memory(48 * n_genes * len(moments.usable), what, "Pass fewer `n_genes`, or fewer genes with `mask_var`.")
     if not moments.C.any():
         return np.zeros(0, dtype=np.int64)
-    rows: dict[int, np.ndarray] = {}
+    rows: GramRows = {}
     if ridge is None:
         pilot = _select(moments, rank, PILOT_GENES, _pilot_ridge(moments), rows)
         gram = GramProblem(_gram_among(pilot, rows), moments.C.take(pilot, axis=1))
@@ -65,9 +68,9 @@ def forward_selection(moments: Moments, rank: int, n_genes: int, ridge: float | 
     return _select(moments, rank, n_genes, ridge, rows)
 
 
-def pilot_fit(moments: Moments, rank: int, n_genes: int) -> LinearFit:
+def pilot_fit(moments: Moments, rank: int, n_genes: int, rows: GramRows) -> LinearFit:
     """Return a quick and cautious fit, whose residuals show how well cells and responses can be predicted."""
-    genes = forward_selection(moments, rank, n_genes, _pilot_ridge(moments))
+    genes = _select(moments, rank, n_genes, _pilot_ridge(moments), rows)
     return ridge_fit(moments, genes, rank, partial(calibrated_ridge, moments, rank))
 
 
@@ -112,8 +115,8 @@ class _Factorisation:
         return np.divide(squares, self._unexplained, where=self._free, out=np.zeros(len(squares)))
 
 
-def _select(moments: Moments, rank: int, n_genes: int, ridge: float, rows: dict[int, np.ndarray]) -> np.ndarray:
-    """Take the steps. `rows` keeps the rows of G that have been computed."""
+def _select(moments: Moments, rank: int, n_genes: int, ridge: float, rows: GramRows) -> np.ndarray:
+    """Take the steps, and add to `rows` those that they need."""
     factorisation = _Factorisation(moments.x_variance * moments.usable, ridge, n_genes)
     C = moments.C
     has_gaps = moments.incomplete.any()
@@ -142,7 +145,7 @@ def _best(gains: np.ndarray) -> int:
     return int(np.argmax(gains >= (1 - TIE) * gains.max()))
 
 
-def _gram_among(genes: np.ndarray, rows: dict[int, np.ndarray]) -> np.ndarray:
+def _gram_among(genes: np.ndarray, rows: GramRows) -> np.ndarray:
     return np.array([rows[gene][genes] for gene in genes.tolist()])
 
 
@@ -164,7 +167,7 @@ def _forecast(
     return candidates[rehearsal.genes].tolist()
 
 
-def _filled(moments: Moments, rank: int, genes: np.ndarray, ridge: float, rows: dict[int, np.ndarray]) -> np.ndarray:
+def _filled(moments: Moments, rank: int, genes: np.ndarray, ridge: float, rows: GramRows) -> np.ndarray:
     """Return C over all genes, with the missing responses predicted by the selected ones."""
     gaps = moments.gaps(genes)
     assert gaps is not None

@@ -46,6 +46,13 @@ def huber_weights(moments: Moments, rank: int) -> np.ndarray:
 
     These are Huber's weights for a covariance matrix: however far off a cell is, it adds a bounded amount.
     """
+    key = (huber_weights, rank)
+    if key not in moments.remembered:
+        moments.remembered[key] = _iterated_weights(moments, rank)
+    return moments.remembered[key]
+
+
+def _iterated_weights(moments: Moments, rank: int) -> np.ndarray:
     everyone = np.ones(len(moments.weights), dtype=bool)
     weights = np.ones(len(everyone))
     sample = moments
@@ -56,7 +63,7 @@ def huber_weights(moments: Moments, rank: int) -> np.ndarray:
         residuals[:, sample.y_squares == 0] = np.nan
         spread = _spread(residuals, moments.weights)
         if step >= ROUNDS_WITHOUT_GENES and sample.C.any():
-            pilot = pilot_fit(sample, rank, PILOT_GENES)
+            pilot = pilot_fit(sample, rank, PILOT_GENES, rows={})
             residuals -= predictions(pilot, scores(sample.problem, sample.x, [pilot], everyone), sample.problem.Z)
         weights = _weights(residuals / spread, moments.weights)
     return weights
@@ -64,7 +71,7 @@ def huber_weights(moments: Moments, rank: int) -> np.ndarray:
 
 def reweighted(moments: Moments, weights: np.ndarray) -> Moments:
     """Return a sample with each cell's count multiplied by a weight. Means and scales follow the weights too."""
-    return Moments(moments.problem, moments.weights * weights, candidates=moments.usable)
+    return Moments(moments.problem, moments.weights * weights, totals=moments.sums, candidates=moments.usable)
 
 
 def in_units_of(moments: Moments, fit: LinearFit, sample: Moments) -> LinearFit:
@@ -117,9 +124,7 @@ def _weights(residuals: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 def _quantiles(rows: np.ndarray, level: float, counts: np.ndarray) -> np.ndarray:
     """Return a quantile of each row, in which a cell counts as often as it is in the sample, and NaN not at all."""
-    rows = np.where(counts > 0, rows, np.nan)
-    order = np.argsort(rows, axis=1)
-    ordered = np.take_along_axis(rows, order, axis=1)
-    cumulative = np.cumsum(counts[order] * ~np.isnan(ordered), axis=1)
-    position = (cumulative < level * cumulative[:, -1:]).sum(axis=1)
+    ordered = np.sort(np.repeat(rows, counts.astype(int), axis=1), axis=1)  # which puts NaN last
+    n_values = np.count_nonzero(~np.isnan(ordered), axis=1)
+    position = np.ceil(level * n_values).astype(int) - 1
     return ordered[np.arange(len(rows)), position]

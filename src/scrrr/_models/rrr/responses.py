@@ -7,7 +7,7 @@ import numpy as np
 from ..._matrix.moments import Moments
 from ..linear import LinearFit
 from ..sparsity import DEFAULT_N_GENES
-from .forward import pilot_fit
+from .forward import GramRows, pilot_fit
 
 MAX_ROUNDS = 10
 """The choice mostly stands after two or three. Greedy fits can also make it go round in a circle."""
@@ -19,21 +19,16 @@ def best_responses(moments: Moments, rank: int, n_responses: int) -> np.ndarray:
     Two steps alternate: a pilot fit to the kept responses, and keeping those of all that its scores explain best.
     """
     sample = moments
+    rows: GramRows = {}  # which are the same whatever the responses
     tried: list[list[int]] = []
     for _ in range(MAX_ROUNDS):
-        explained = _explained_by_scores(moments, pilot_fit(sample, rank, DEFAULT_N_GENES))
+        explained = _explained_by_scores(moments, pilot_fit(sample, rank, DEFAULT_N_GENES, rows))
         kept = np.sort(np.argsort(-explained, kind="stable")[:n_responses])
         if kept.tolist() in tried:
             break
         tried.append(kept.tolist())
-        sample = among_responses(moments, kept)
+        sample = moments.among_responses(kept)
     return kept
-
-
-def among_responses(moments: Moments, kept: np.ndarray) -> Moments:
-    """Return the same sample with only some responses, in the same units."""
-    problem = replace(moments.problem, Y=moments.problem.Y.take(kept, axis=1), y_variance=None)
-    return Moments(problem, moments.weights, y_scale=moments.y.scale[kept], candidates=moments.usable)
 
 
 def with_all_responses(fit: LinearFit, kept: np.ndarray, n_responses: int) -> LinearFit:

@@ -12,8 +12,13 @@ from ..solver.procrustes import procrustes
 V_TOLERANCE = 1e-9
 """The change in a row of V at which alternating stops."""
 
-WORTH_REDUCING = 1.5
-"""With so many responses for each gene, a QR decomposition takes less time than it saves on the eigenvectors."""
+WORTH_REDUCING = 1.2
+REDUCING_OVERHEAD = 24
+"""With so many responses per gene, and so many more, a QR decomposition takes less time than it saves on the
+eigenvectors."""
+
+QR_BLOCK = 16
+"""The columns that LAPACK reflects at once."""
 
 
 def ridge_rrr(
@@ -26,18 +31,21 @@ def ridge_rrr(
     """
     factor = cholesky(gram.G, penalty)
     rank, n_genes = W.shape
+    has_many_responses = V.shape[1] > WORTH_REDUCING * (n_genes + rank) + REDUCING_OVERHEAD
 
     def m_step(C: np.ndarray, _: float) -> int:
-        basis = None
-        if len(C) > WORTH_REDUCING * (n_genes + rank):
-            # Many responses: V lies in the span of C. The old V completes that where there are too few genes.
-            basis = orthonormal_basis(np.concatenate([C.T, V]).T)
-            C = basis.T @ C
-        B = solve(factor, C)
-        GB = C - penalty * B if relaxed else C
-        directions = leading_eigenvectors(B @ GB.T, rank)
-        np.matmul(directions, B, out=W)
-        V[:] = directions if basis is None else directions @ basis.T
+        reduced = triangular_factor(C) if has_many_responses else C  # as if the responses were rotated into a few
+        B = solve(factor, reduced)
+        GB = reduced - penalty * B if relaxed else reduced
+        directions = leading_eigenvectors(B @ GB.T, min(rank, len(reduced)))
+        if has_many_responses:
+            # The eigenvalue equation, with C on its left, rotates them back. The old V fills in if genes are too few.
+            leading = solve(factor, directions[::-1] @ GB) @ C.T
+            V[:] = orthonormal_basis(np.concatenate([leading, V])[:rank].T).T
+            W[:] = solve(factor, V @ C)
+        else:
+            V[:] = directions
+            np.matmul(directions, B, out=W)
         return 1
 
     return gram.run_em(W, V, m_step, tolerance)
@@ -73,6 +81,12 @@ def cholesky(G: np.ndarray, penalty: float) -> np.ndarray:
 def solve(factor: np.ndarray, C: np.ndarray) -> np.ndarray:
     """Return the ridge coefficients B, as responses x genes, from the `cholesky` factor."""
     return lapack.dpotrs(factor, C.T, lower=True)[0].T if C.size else C
+
+
+def triangular_factor(A: np.ndarray) -> np.ndarray:
+    """Return the R of a thin QR decomposition."""
+    n_columns = A.shape[1]
+    return np.triu(lapack.dgeqrt(min(QR_BLOCK, n_columns), A)[0][:n_columns])
 
 
 def orthonormal_basis(A: np.ndarray) -> np.ndarray:
