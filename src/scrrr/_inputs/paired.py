@@ -24,6 +24,9 @@ from .sides import Modalities, ResponseSide, Side, per_modality, response_masks,
 FEWEST_CELLS = 3
 """With two, every correlation is ±1."""
 
+BYTES_PER_COVARIANCE = 48
+"""A pass holds about six copies of the sums: from the blocks under way, their total, and the standardised result."""
+
 
 class DataArguments(TypedDict, total=False):
     """The arguments that say which data to use. `tl.sparse_rrr` describes them."""
@@ -222,7 +225,8 @@ def checked_moments(
 ) -> Moments:
     """Take the moments of all cells, and refuse genes that are not finite or all constant."""
     what = f"The covariances of {len(genes):,} genes with {Y.shape[1]:,} responses"
-    require_memory(48 * len(genes) * (Y.shape[1] + Z.shape[1]), what, "Pass fewer with `mask_var` or `y_mask_var`.")
+    n_covariances = len(genes) * (Y.shape[1] + Z.shape[1])
+    require_memory(BYTES_PER_COVARIANCE * n_covariances, what, "Pass fewer with `mask_var` or `y_mask_var`.")
     with np.errstate(invalid="ignore", over="ignore"):
         moments = Moments(Problem(Predictors.of(X), Y, Z, scale, y_variance))
     finite = np.isfinite(moments.x_variance)

@@ -38,13 +38,14 @@ def map_waiting_for_passes(
     """Do the same even in memory. That pays for functions that do little but ask for a narrow product."""
     results: dict[int, Result] = {}
     unfinished = {number: _WaitingReader(X.reader) for number in range(len(items))}
+    is_mostly_python = X.small and not X.tall  # so that threads would only be in each other's way
 
     def attempt(number: int) -> None:
         with suppress(_PassNeeded):
             results[number] = function(replace(X, reader=unfinished[number]), items[number])
 
     while unfinished:
-        list(threaded_map(attempt, unfinished, most=len(unfinished)))
+        list(threaded_map(attempt, unfinished, most=1 if is_mostly_python else len(unfinished)))
         unfinished = {number: reader for number, reader in unfinished.items() if number not in results}
         requests = [request for reader in unfinished.values() for request in reader.waiting]
         answers = iter(X.reader.answer_in_one_pass(requests) if requests else ())

@@ -29,7 +29,7 @@ def scores(problem: Problem, x: Scaling, fits: Sequence[Fit], cells: np.ndarray)
         row += len(fit.W)
     loadings /= x.scale[genes]
     products = problem.X.values(cells, genes, loadings)
-    products -= Z @ (x.effect[:, genes] @ loadings.T)
+    products -= np.dot(Z, x.effect[:, genes] @ loadings.T)  # `@` would not reach BLAS with a single column
     return products
 
 

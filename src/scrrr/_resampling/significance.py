@@ -28,6 +28,9 @@ SELECTION_RIDGE = 60
 FEWEST_FREE_CELLS = 5
 """A response is tested only if this many cells are left over after the regression's coefficients."""
 
+LEAST_RESIDUAL_SHARE = 1e-6
+"""A cell that decides its own fitted value has a residual of zero, and its rounding error must not be blown up."""
+
 NEGLIGIBLE = 1e-10
 """An eigenvalue this small beside the largest is rounding error."""
 
@@ -172,7 +175,8 @@ def _regress(
     influence[cells] = weights[:, :n_genes] * (estimable * cells.mean() / size[:n_genes])
     targets = _centred(scores[cells], groups)
     residuals = np.zeros(scores.shape)
-    residuals[cells] = (targets - design @ (weights.T @ targets)) / np.sqrt(np.maximum(1 - leverage, 1e-6))[:, None]
+    residual_share = np.maximum(1 - leverage, LEAST_RESIDUAL_SHARE)
+    residuals[cells] = (targets - design @ (weights.T @ targets)) / np.sqrt(residual_share)[:, None]
     return _Regression(cells, influence, influence[cells].T @ targets, residuals, n_free)
 
 

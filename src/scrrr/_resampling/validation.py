@@ -39,7 +39,7 @@ class Fold:
     products: Tally
     """Of the genes' and the responses' scores."""
     new_products: Tally
-    """Of what each component adds to the earlier ones, for methods that are judged by their correlations."""
+    """Of what each component adds to the earlier ones, where ranks are compared by their correlations."""
     correlations: np.ndarray
     """Pearson's, within this split alone."""
 
@@ -74,13 +74,16 @@ def _score(moments: Moments, fits: list[Fit], split: Split, units: np.ndarray, c
     Z = problem.Z[cells]
     Y = moments.y.standardise(problem.Y[cells], Z)
     observed = ~np.isnan(Y)
+    is_complete = observed.all()
 
     # The scores of all fits, as contiguous rows.
     all_XW = scores(problem, moments.x, fits, cells).T.copy()
-    all_YV = np.nan_to_num(response_scores(moments, Y, np.vstack([fit.V for fit in fits]))).T.copy()
+    all_V = np.vstack([fit.V for fit in fits])
+    all_YV = all_V @ Y.T if is_complete else np.nan_to_num(response_scores(moments, Y, all_V)).T.copy()
     Y = np.where(observed, Y, 0)
     totals = np.einsum("ij,ij->i", Y, Y)
-    highest_rank = max(len(fit.W) for fit in fits)
+    ranks = {len(fit.W) for fit in fits}
+    highest_rank = max(ranks)
 
     errors = []
     products = []
@@ -89,11 +92,15 @@ def _score(moments: Moments, fits: list[Fit], split: Split, units: np.ndarray, c
     for batch, rows in _batches(fits, size=BATCH_ENTRIES // len(Y) + 1):
         XW = all_XW[rows].reshape(len(batch), -1, len(Y))
         YV = all_YV[rows].reshape(XW.shape)
-        errors.append(error_tally(_squared_errors(batch, XW, Y, Z, observed, totals), totals, units))
+        if is_complete and all(isinstance(fit, LinearFit) and fit.offsets is None for fit in batch):
+            squared_errors = _linear_errors(batch, XW, YV, Y, totals)
+        else:
+            squared_errors = _squared_errors(batch, XW, Y, Z, observed)
+        errors.append(error_tally(squared_errors, totals, units))
 
         tally = _padded_tally(product_tally(XW, YV, units), highest_rank)
         products.append(tally)
-        if criterion == "correlation":
+        if criterion == "correlation" and len(ranks) > 1:
             tally = _padded_tally(product_tally(*_new_parts(moments, batch, XW, YV), units), highest_rank)
         new_products.append(tally)
         correlations.append(_padded(_pearson(XW, YV), highest_rank))
@@ -108,15 +115,22 @@ def _score(moments: Moments, fits: list[Fit], split: Split, units: np.ndarray, c
     )
 
 
-def _squared_errors(
-    fits: Sequence[Fit], XW: np.ndarray, Y: np.ndarray, Z: np.ndarray, observed: np.ndarray, totals: np.ndarray
+def _linear_errors(
+    fits: Sequence[Any], XW: np.ndarray, YV: np.ndarray, Y: np.ndarray, totals: np.ndarray
 ) -> np.ndarray:
-    """Return fits x cells: the sum of the squared errors in a cell's observed responses. `totals` has ‖y‖²."""
-    linear = [fit.coef for fit in fits if isinstance(fit, LinearFit) and fit.offsets is None]
-    if len(linear) == len(fits) and observed.all():
-        # ‖y − Bᵀt‖² = ‖y‖² + tᵀ(B Bᵀ t − 2 B y) takes a value per component, where predicting takes one per response.
-        B = np.array(linear)
-        return totals + np.einsum("sci,sci->si", XW, B @ B.mT @ XW - 2 * B @ Y.T)
+    """Return the `_squared_errors` of linear fits to complete responses. `totals` has each cell's ‖y‖².
+
+    ‖y − Bᵀt‖² = ‖y‖² + tᵀ(B Bᵀ t − 2 B y) takes a value per component, where predicting takes one per response.
+    """
+    B = np.array([fit.coef for fit in fits])
+    By = YV if all(fit.coef is fit.V for fit in fits) else B @ Y.T
+    return totals + np.einsum("sci,sci->si", XW, B @ B.mT @ XW - 2 * By)
+
+
+def _squared_errors(
+    fits: Sequence[Fit], XW: np.ndarray, Y: np.ndarray, Z: np.ndarray, observed: np.ndarray
+) -> np.ndarray:
+    """Return fits x cells: the sum of the squared errors in a cell's observed responses."""
     errors = np.empty((len(fits), len(Y)))
     for row, fit in enumerate(fits):
         residuals = (Y - predictions(fit, XW[row].T, Z)) * observed

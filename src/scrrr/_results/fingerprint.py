@@ -11,6 +11,8 @@ import pandas as pd
 
 from .._matrix.moments import Moments
 
+Fingerprint = dict[str, np.ndarray]
+
 TOLERANCE = 1e-5
 """In standard deviations. Single precision stays well within this, and no change below it alters a fit."""
 
@@ -18,7 +20,7 @@ SINGLE_PRECISION = 2e-7
 """How far saving in single precision can move a mean, relative to its size."""
 
 
-def fingerprint(moments: Moments) -> dict[str, np.ndarray]:
+def fingerprint(moments: Moments) -> Fingerprint:
     """Return variables x (mean, standard deviation, mean correlation with the other side), for both sides."""
     x_sd = np.sqrt(np.where(moments.usable, moments.x_variance, 0))
     y_sd = np.sqrt(moments.y_squares)

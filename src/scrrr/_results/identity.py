@@ -44,5 +44,6 @@ def _numbers(content: Mapping[str, Any]) -> Iterator[np.ndarray]:
 
 def _numeric_part(table: pd.DataFrame) -> np.ndarray:
     # Asking a table of mixed types for all its values would box each one.
-    is_plain = len(set(table.dtypes)) == 1 and table.dtypes.iloc[0].kind in _NUMERIC
+    dtypes = set(table.dtypes.to_numpy())
+    is_plain = len(dtypes) == 1 and dtypes.pop().kind in _NUMERIC
     return table.to_numpy() if is_plain else table.select_dtypes("number").to_numpy(dtype=float)

@@ -15,7 +15,7 @@ from .._models.scoring import explained
 from .._utils.messages import listing
 from .._utils.positions import mask_of
 from .entries import Entry, stale
-from .fingerprint import TOLERANCE, changed, fingerprint, matched
+from .fingerprint import TOLERANCE, Fingerprint, changed, fingerprint, matched
 from .migration import is_format_1
 from .stored import StoredFit, load_fit
 from .tables import plain
@@ -101,11 +101,13 @@ def recover_fit(mdata: MuData, key: str) -> tuple[Entry, Paired, Fit]:
 
     if is_format_1(entry):
         return entry, data, _checked_without_fingerprint(fit, data)
-    genes, responses = _positions(fit, data)
+    now = fingerprint(data.moments)
+    genes, responses = _positions(fit, data, now)
     if len(genes) < len(data.x.names) or len(responses) < len(data.response_names):
         data = _paired(fit, _without_namesakes(data, genes, responses), cell_mask)
-        genes, responses = _positions(fit, data)
-    _check_fingerprint(fit, data, genes, responses)
+        now = fingerprint(data.moments)
+        genes, responses = _positions(fit, data, now)
+    _check_fingerprint(fit, data, now, genes, responses)
     return entry, data, _recovered(fit, genes[entry["fingerprint"]["selected"]], responses)
 
 
@@ -130,10 +132,9 @@ def _paired(fit: StoredFit, masks: Mapping[str, np.ndarray], cells: pd.Series) -
     return pair_up(fit.x.mdata, arguments)
 
 
-def _positions(fit: StoredFit, data: Paired) -> tuple[np.ndarray, np.ndarray]:
+def _positions(fit: StoredFit, data: Paired, now: Fingerprint) -> tuple[np.ndarray, np.ndarray]:
     """Return where each stored candidate, and each stored response, is in the data."""
     then = fit.entry["fingerprint"]
-    now = fingerprint(data.moments)
     genes = matched(pd.Index(fit.entry["candidates"]), then["genes"], data.x.names, now["genes"])
     responses = []
     for stored, side, span in zip(fit.ys, data.ys, data.spans, strict=True):
@@ -154,9 +155,10 @@ def _without_namesakes(data: Paired, genes: np.ndarray, responses: np.ndarray) -
     }
 
 
-def _check_fingerprint(fit: StoredFit, data: Paired, genes: np.ndarray, responses: np.ndarray) -> None:
+def _check_fingerprint(
+    fit: StoredFit, data: Paired, now: Fingerprint, genes: np.ndarray, responses: np.ndarray
+) -> None:
     then = fit.entry["fingerprint"]
-    now = fingerprint(data.moments)
     names = data.x.names[genes].append(data.response_names[responses])
     in_values, in_link = changed(
         np.vstack([then["genes"], then["responses"]]), np.vstack([now["genes"][genes], now["responses"][responses]])

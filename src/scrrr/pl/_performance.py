@@ -93,11 +93,8 @@ def performance(
         offsets = _ROW_SHARE * ((np.arange(len(models)) + 0.5) / len(models) - 0.5)
         heights = np.arange(len(shown)) + offsets[:, None]
 
-    n_panels = min(len(models), 2)
     has_legend = by is not None and len(models) > 1
-    row_inches = ROW_INCHES * (max(0.5 * len(models) + 0.3, 1.2) if has_legend else 1.4)
-    size = (2.9 + room_for(names)[0] / n_panels, 1.0 + row_inches * max(len(names), 3))
-    axes = panels(options, n_panels, size=size, margin=0.6 + room_for(models)[0] if has_legend else 0.0)
+    axes = _panels_for(names, models, options, has_legend=has_legend)
     for number, (own, height, color) in enumerate(zip(scores, heights, colors, strict=True)):
         _draw_estimates(axes[0], own["r2"], own["r2_se"], height, color)
         if number:
@@ -110,13 +107,7 @@ def performance(
     measure = "partial R²" if "covariates" in fit.entry else "R²"
     within = "" if by is None or by in PARTS else f" within {by}"
     for ax, label in zip(axes, [f"Held-out {measure}{within}", f"Lead of {key} in {measure}"], strict=False):
-        style_axes(ax, x=label)
-        name_rows(ax, list(names) if ax is axes[0] else [""] * len(names))
-        ax.axvline(0, color=MUTED, lw=stroke(0.8), zorder=1)
-        grid_lines(ax, "x")
-        if has_legend:
-            for row in range(1, len(names), 2):
-                ax.axhspan(row - 0.5, row + 0.5, color=MUTED, alpha=0.07, lw=0, zorder=0)
+        _style_panel(ax, label, list(names) if ax is axes[0] else [""] * len(names), striped=has_legend)
     if by is not None:
         note(axes[-1], share(len(names), len(table) // len(models), "shown"))
     if has_legend:
@@ -136,6 +127,24 @@ def _choose_rows(own: pd.DataFrame, levels: Chosen, options: PaletteOptions) -> 
     n_large = (sizes >= _FEWEST_CELLS).sum() or len(sizes)
     shown = pick(names, sizes, levels, default=min(n_large, _DEFAULT_ROWS), room=room)
     return shown, pd.Index([f"{names[level]} ({sizes[level]:,})" for level in shown])
+
+
+def _panels_for(names: pd.Index, models: pd.Index, options: PaletteOptions, *, has_legend: bool) -> list[Axes]:
+    """Make a panel for the scores and, with baselines, one for the leads. With a legend, each row has all models."""
+    n_panels = min(len(models), 2)
+    row_inches = ROW_INCHES * (max(0.5 * len(models) + 0.3, 1.2) if has_legend else 1.4)
+    size = (2.9 + room_for(names)[0] / n_panels, 1.0 + row_inches * max(len(names), 3))
+    return panels(options, n_panels, size=size, margin=0.6 + room_for(models)[0] if has_legend else 0.0)
+
+
+def _style_panel(ax: Axes, label: str, names: list[str], *, striped: bool) -> None:
+    style_axes(ax, x=label)
+    name_rows(ax, names)
+    ax.axvline(0, color=MUTED, lw=stroke(0.8), zorder=1)
+    grid_lines(ax, "x")
+    if striped:
+        for row in range(1, len(names), 2):
+            ax.axhspan(row - 0.5, row + 0.5, color=MUTED, alpha=0.07, lw=0, zorder=0)
 
 
 def _draw_estimates(ax: Axes, values: pd.Series, errors: pd.Series, heights: np.ndarray, color: Any) -> None:

@@ -12,10 +12,8 @@ from ..solver.procrustes import procrustes
 V_TOLERANCE = 1e-9
 """The change in a row of V at which alternating stops."""
 
-WORTH_REDUCING = 1.2
-REDUCING_OVERHEAD = 24
-"""With so many responses per gene, and so many more, a QR decomposition takes less time than it saves on the
-eigenvectors."""
+WORTH_REDUCING = 1.5
+"""With so many responses for each gene, a QR decomposition takes less time than it saves on the eigenvectors."""
 
 QR_BLOCK = 16
 """The columns that LAPACK reflects at once."""
@@ -31,7 +29,7 @@ def ridge_rrr(
     """
     factor = cholesky(gram.G, penalty)
     rank, n_genes = W.shape
-    has_many_responses = V.shape[1] > WORTH_REDUCING * (n_genes + rank) + REDUCING_OVERHEAD
+    has_many_responses = V.shape[1] > WORTH_REDUCING * (n_genes + rank)
 
     def m_step(C: np.ndarray, _: float) -> int:
         reduced = triangular_factor(C) if has_many_responses else C  # as if the responses were rotated into a few

@@ -45,7 +45,7 @@ RADIUS = 3.0
 _SMALLEST_CIRCLE = 0.26
 """Far outliers widen the view. The radius then grows, to stay at this share of it."""
 
-_MOST_LINES = 100
+MOST_LINES = 100
 """Of more variables than this, only the labelled ones get a line."""
 
 _PLANE_INCHES = (5.6, 5.1)
@@ -147,7 +147,7 @@ def _draw_plane(ax: Axes, biplot: Biplot, coloring: Coloring, radius: float, opt
     lines = np.stack([np.zeros(panel.corr.shape), radius * panel.corr], axis=1)
     in_fit = np.flatnonzero(panel.variables["in_fit"])
     unlabelled = np.setdiff1d(in_fit, biplot.labelled)
-    if len(unlabelled) and len(in_fit) <= _MOST_LINES:
+    if len(unlabelled) and len(in_fit) <= MOST_LINES:
         ax.add_collection(LineCollection(list(lines[unlabelled]), colors=INK, alpha=0.16, lw=stroke(0.5), zorder=2))
     Labels(
         ax,

@@ -10,6 +10,7 @@ from mudata import MuData
 from ..._inputs.access import layer_of, obs_columns
 from ..._results.stored import StoredFit
 from ..._results.variables import positions_among
+from .._biplot.drawing import MOST_LINES
 from .._biplot.panel import Panel, covering_order
 from .._cells import colored_cells
 from .._choose import Chosen
@@ -19,9 +20,6 @@ from .colors import ColorChoice, by_category, by_number, holds_numbers
 
 MAX_CELLS = 500_000
 """A browser cannot read a page much beyond 500 MB, and each cell takes some hundred bytes."""
-
-_MOST_LINES = 100
-"""Of a fit's variables, the labelled ones are drawn, and then the strongest up to this many."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +125,7 @@ def _page_panel(panel: Panel, chosen: Chosen, cells: pd.Index, *, first_color: i
     labelled = labelled[covering_order(panel.corr[labelled], len(labelled))]
     strongest = np.argsort(-np.linalg.norm(panel.corr, axis=1), kind="stable")
     others = strongest[panel.variables["in_fit"].to_numpy(dtype=bool)[strongest] & ~np.isin(strongest, labelled)]
-    drawn = np.append(labelled, others[: max(_MOST_LINES - len(labelled), 0)])
+    drawn = np.append(labelled, others[: max(MOST_LINES - len(labelled), 0)])
     scores = pd.DataFrame(panel.scores, index=panel.cells).reindex(cells).to_numpy(np.float32)
     return PagePanel(
         title=panel.title,

@@ -60,32 +60,13 @@ def _layout(content: Content, components: list[int], valid: list[int], title: st
         cell_hover = _add_cells(plot, i, cells, marked, mapper, script)
         variables = _add_variables(plot, i, panel, script, with_circle=len(components) == 2)
         plot.js_on_change("inner_width", script)  # which is also how the script learns that the page is there
-        panels.append(
-            {
-                "plot": plot,
-                "x_axis": plot.xaxis[0],
-                "y_axis": plot.yaxis[0],
-                "cell_hover": cell_hover,
-                "variables": variables,
-                "axis_names": panel.axis_names,
-                "scores": [np.ascontiguousarray(scores) for scores in panel.scores.T],
-                "corr": panel.corr.T.tolist(),
-                "n_labelled": panel.n_labelled,
-                "first_color": panel.first_color,
-            }
-        )
+        panels.append(_for_script(panel, plot, cell_hover, variables))
     panels[0]["plot"].js_on_event(events.RangesUpdate, script)
     cells.selected.js_on_change("indices", script)
 
     menus = _menus(content, components, valid)
     legend = bk.Div(name="legend", disable_math=True, stylesheets=[_STYLE], sizing_mode="stretch_width")
-    names = bk.TextAreaInput(
-        name="names", rows=4, width=340, max_length=None, placeholder="Paste names here to find them"
-    )
-    buttons = {
-        "copy": bk.Button(label="Copy names", name="copy", width=130),
-        "download": bk.Button(label="Download CSV", name="download", width=130),
-    }
+    names, buttons = _selection_widgets()
     for widget in [*menus.values(), names]:
         widget.js_on_change("value", script)
     for button in buttons.values():
@@ -115,6 +96,34 @@ def _layout(content: Content, components: list[int], valid: list[int], title: st
     selection = row(names, column(*buttons.values(), margin=(18, 0, 0, 0)), hint, sizing_mode="stretch_width")
     parts = [*heading, row(*menus.values()), grid, legend, selection]
     return column(*parts, sizing_mode="stretch_width", max_width=650 * len(panels), margin=8)
+
+
+def _for_script(panel: PagePanel, plot: figure, cell_hover: Any, variables: Any) -> dict[str, Any]:
+    """Gather what the script needs to know of one panel."""
+    return {
+        "plot": plot,
+        "x_axis": plot.xaxis[0],
+        "y_axis": plot.yaxis[0],
+        "cell_hover": cell_hover,
+        "variables": variables,
+        "axis_names": panel.axis_names,
+        "scores": [np.ascontiguousarray(scores) for scores in panel.scores.T],
+        "corr": panel.corr.T.tolist(),
+        "n_labelled": panel.n_labelled,
+        "first_color": panel.first_color,
+    }
+
+
+def _selection_widgets() -> tuple[bk.TextAreaInput, dict[str, bk.Button]]:
+    """Make the box that lists the selected cells, and the buttons that export them."""
+    names = bk.TextAreaInput(
+        name="names", rows=4, width=340, max_length=None, placeholder="Paste names here to find them"
+    )
+    buttons = {
+        "copy": bk.Button(label="Copy names", name="copy", width=130),
+        "download": bk.Button(label="Download CSV", name="download", width=130),
+    }
+    return names, buttons
 
 
 def _menus(content: Content, components: list[int], valid: list[int]) -> dict[str, bk.Select]:
