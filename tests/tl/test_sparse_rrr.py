@@ -260,3 +260,18 @@ def test_without_the_extra_the_error_gives_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "glmnet", None)
     with pytest.raises(ImportError, match="pip install glmstar"):
         sr.tl.sparse_rrr(toy(), penalty=0.4, solver="glmnet")
+
+
+@pytest.mark.parametrize("options", [{}, {"relax": False}, {"selection": "forward"}, {"sparsity": "element"}])
+@pytest.mark.parametrize(("observed", "first"), [(0.4, 0), (0.05, 1)])
+def test_components_are_ordered_by_what_they_explain_of_the_observed_responses(observed, first, options):
+    """Gene 0 drives twelve responses that only some cells have, and gene 1 two that all have."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 30))
+    Y = X[:, [0] * 12 + [1] * 2] + 0.3 * rng.normal(size=(600, 14))
+    Y[int(600 * observed) :, :12] = np.nan
+    mdata = as_mudata(X, Y)
+    sr.tl.sparse_rrr(mdata, n_genes=2, **options)
+
+    assert np.abs(mdata["rna"].varm["srrr"]).argmax(axis=0).tolist() == [first, 1 - first]
+    assert mdata.uns["srrr"]["components"]["r2"].is_monotonic_decreasing

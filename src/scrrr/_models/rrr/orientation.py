@@ -4,6 +4,8 @@ import numpy as np
 
 from ..._matrix.kernels import dots, product
 from ..._utils.compilation import kernel
+from ..solver.gram import GramProblem
+from ..solver.penalties import RowPenalty
 from ..solver.procrustes import orthogonalise_rows
 
 EMPTY = 1e-13
@@ -68,3 +70,13 @@ def orient(G: np.ndarray, C: np.ndarray, W: np.ndarray, V: np.ndarray, rotate: b
             GW[c, gene] = sign * turned_GW[best, gene] if gain[best] > LAST else 0.0
         gain[best] = -np.inf
     return GW
+
+
+def order_on_observed(gram: GramProblem, W: np.ndarray, V: np.ndarray) -> np.ndarray:
+    """Order the components by what each explains of the observed responses.
+
+    `orient` takes the gaps for zeros, and so counts all that a component predicts there as an error.
+    """
+    no_penalty = RowPenalty(0.0, 0.0)
+    losses = [gram.objective(w[None], v[None], no_penalty) if w.any() else np.inf for w, v in zip(W, V, strict=True)]
+    return np.argsort(losses, kind="stable")

@@ -15,7 +15,7 @@ from ..solver.directions import leading_directions
 from ..solver.gram import EM_TOLERANCE, GramProblem
 from ..solver.minimise import Solution
 from ..solver.penalties import RowPenalty
-from .orientation import orient
+from .orientation import order_on_observed, orient
 from .ridge import ridge_by_component, ridge_rrr
 
 RidgeRule = Callable[[GramProblem], float]
@@ -98,6 +98,9 @@ def _oriented_fit(
     genes: np.ndarray, gram: GramProblem, W: np.ndarray, V: np.ndarray, *, rotate: bool, **details: Any
 ) -> LinearFit:
     GW = orient(gram.G, gram.C, W, V, rotate)
+    if gram.gaps is not None and len(genes):
+        order = order_on_observed(gram, W, V)
+        W, V, GW = W[order], V[order], GW[order]
     return LinearFit(genes, W, V, coef=V, GW=GW, offsets=gram.offsets(W, V), **details)
 
 
