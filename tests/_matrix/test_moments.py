@@ -86,6 +86,7 @@ def test_moments_are_those_of_the_standardised_sample(form, whole_gram, gaps, ki
     check(sample.residual_covariances(genes, W, V), V @ C - W @ G[genes])
     check(sample.residual_covariances(genes, W, V, offset), V @ C - with_offset)
     check(sample.gram(genes), G[np.ix_(genes, genes)])
+    check(sample.gram_rows(genes), G[genes])
     check(sample.gram_times(genes, W[:2]), W[:2] @ G[genes])
     check(sample.covariances_with(offset), (offset.T * share) @ X)
     check(sample.variance_along(V), (share @ (Y @ V.T) ** 2).sum())
@@ -96,6 +97,9 @@ def test_moments_are_those_of_the_standardised_sample(form, whole_gram, gaps, ki
     check(rows, G[leaders])
     check(sample.gram_times(leaders[[4, 0]], W[:, :2]), W[:, :2] @ G[leaders[[4, 0]]])
     assert np.flatnonzero(~sample.usable).tolist() == [3]
+    fewer = sample.among_responses(np.array([1, 4]))
+    check(fewer.C, C[[1, 4]])
+    check(fewer.Y, Y[:, [1, 4]])
 
 
 def test_a_fold_without_a_huge_outlier_loses_no_digits_to_it(monkeypatch):

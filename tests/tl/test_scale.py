@@ -120,11 +120,14 @@ def test_a_whole_transcriptome_cross_validates_in_little_memory():
     ("tool", "most"),
     [
         (partial(sr.tl.sparse_rrr, evaluate=False), 4),
+        (partial(sr.tl.sparse_rrr, evaluate=False, selection="forward"), 5),
+        (partial(sr.tl.sparse_rrr, evaluate=False, loss="huber"), 11),
+        (partial(sr.tl.sparse_rrr, evaluate=False, n_responses=3), 5),
         (sr.tl.cross_validate, 6),
         (partial(sr.tl.bootstrap, n_boot=20), 9),
         (partial(sr.tl.permutation_test, n_perms=5), 12),
     ],
-    ids=["fit", "cross_validate", "bootstrap", "permutation_test"],
+    ids=["fit", "forward", "huber", "n_responses", "cross_validate", "bootstrap", "permutation_test"],
 )
 def test_a_tall_file_is_read_in_a_few_passes(tool, most, monkeypatch):
     monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 2**17)

@@ -323,9 +323,21 @@ class Moments:
             with_X = X.gram_rows(self.weights, leaders)
             if self.sums.gram is not None:
                 self.sums.gram.leading = (leaders, with_X)
-        rows = self._covariances(with_X, self.sums.X.ZX[:, leaders].T) * self._factor[leaders, None]
-        self._leading = (leaders, rows)
+        self._leading = (leaders, self._standardised_rows(leaders, with_X))
         return self._leading
+
+    def gram_rows(self, genes: np.ndarray) -> np.ndarray:
+        """Return some rows of G."""
+        X = self.problem.X
+        if self._kept is None or self._kept.whole is None:
+            return self._standardised_rows(genes, X.gram_rows(self.weights, genes))
+        with_X = self._kept.whole[genes]
+        if self._left_out is not None:
+            with_X -= X.gram_rows(self._left_out, genes)
+        return self._standardised_rows(genes, with_X)
+
+    def _standardised_rows(self, genes: np.ndarray, with_X: np.ndarray) -> np.ndarray:
+        return self._covariances(with_X, self.sums.X.ZX[:, genes].T) * self._factor[genes, None]
 
     def standardised(self, cells: np.ndarray, genes: np.ndarray) -> np.ndarray:
         """Return some standardised genes for a mask of cells."""

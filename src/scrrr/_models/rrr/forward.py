@@ -17,7 +17,7 @@ from ..linear import LinearFit
 from ..solver.gram import GramProblem
 from .calibration import calibrated_ridge
 from .refit import ridge_fit
-from .ridge import ridge_rrr
+from .ridge import leading_eigenvectors, orthonormal_basis, ridge_rrr
 
 GramRows = dict[int, np.ndarray]
 """The rows of G that have been computed, by gene."""
@@ -45,10 +45,11 @@ FEW_GAPS = 0.02
 """If no response lacks more than this share of the cells, gaps are only predicted anew when the genes have doubled."""
 
 FORECAST_CANDIDATES = 256
-"""The genes among which the next steps are rehearsed. Their Gram matrix costs about as much as a pass."""
+FORECAST_STEPS = 32
+"""On large data, so many steps are rehearsed among so many genes. Their Gram matrix costs about as much as a pass."""
 
 ROWS_PER_PASS = 8
-"""Rows of G that one pass fetches for the genes that may enter next. They cost about twice as much as one."""
+"""Rows of G that one pass over small data fetches for the genes that may enter next. They cost about twice as much as one."""
 
 
 def forward_selection(moments: Moments, rank: int, n_genes: int, ridge: float | None = None) -> np.ndarray:
@@ -107,12 +108,20 @@ class _Factorisation:
         if self.genes:
             effects, _ = lapack.dtrtrs(rows.take(self.genes, axis=1).T, C.take(self.genes, axis=1).T, lower=True)
             if len(self.genes) >= rank:
-                V = np.linalg.svd(effects, full_matrices=False)[2][:rank]
+                V = _right_singular_vectors(effects, rank)
                 C = V @ C
                 effects = effects @ V.T
             C = C - effects.T @ rows
         squares = np.einsum("ji,ji->i", C, C)
         return np.divide(squares, self._unexplained, where=self._free, out=np.zeros(len(squares)))
+
+
+def _right_singular_vectors(A: np.ndarray, count: int) -> np.ndarray:
+    """Return the leading ones as rows, from the smaller of AᵀA and AAᵀ. That is several times quicker than an SVD."""
+    if A.shape[1] <= len(A):
+        return leading_eigenvectors(A.T @ A, count)
+    strongest_first = leading_eigenvectors(A @ A.T, count)[::-1]
+    return orthonormal_basis((strongest_first @ A).T).T
 
 
 def _select(moments: Moments, rank: int, n_genes: int, ridge: float, rows: GramRows) -> np.ndarray:
@@ -130,13 +139,14 @@ def _select(moments: Moments, rank: int, n_genes: int, ridge: float, rows: GramR
             break
         gene = _best(gains)
         if gene not in rows:
-            n_ahead = min(n_genes - step, ROWS_PER_PASS, len(gains))
+            n_left = min(n_genes - step, len(gains))
             if moments.problem.X.small:
+                n_ahead = min(n_left, ROWS_PER_PASS)
                 likely = np.argpartition(-gains, n_ahead - 1)[:n_ahead].tolist()
             else:
-                likely = _forecast(moments, C, rank, factorisation, gains, n_ahead)
+                likely = _forecast(moments, C, rank, factorisation, gains, min(n_left, FORECAST_STEPS))
             new = sorted({gene, *likely} - rows.keys())
-            rows.update(zip(new, moments.gram_times(np.array(new), np.eye(len(new))), strict=True))
+            rows.update(zip(new, moments.gram_rows(np.array(new)), strict=True))
         factorisation.add(gene, rows[gene])
     return np.array(factorisation.genes, dtype=np.int64)
 
