@@ -23,43 +23,39 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        check: [tests, lint, newest, oldest, install, docs]
+        check: [tests, lint, install, docs]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 0 # the install check clones this checkout
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
-          # The last one becomes python3.
-          python-version: |
-            3.13
-            3.11
+          python-version-file: .python-version
       - run: bash .ci/run ${{ matrix.check }}
       - if: matrix.check == 'docs'
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: manual
           path: docs/_build/html
 
   platform:
-    name: tests on ${{ matrix.os }}, Python ${{ matrix.python }}
+    name: tests on ${{ matrix.os }}
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
         os: [macos-latest, windows-latest]
-        python: ["3.11", "3.13"]
     env:
       MPLBACKEND: agg
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
           cache: pip
       - run: python -m pip install -e ".[test]"
       - run: python -m pytest -q -n auto

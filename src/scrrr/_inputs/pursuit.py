@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ MIN_CELLS = 4
 MAX_STREAMED_GENES = 8192
 """Data that is not in memory needs the covariances of all pairs of genes, which then take 512 MiB."""
 
-Index: TypeAlias = str | ProjectionIndex | Callable[[np.ndarray], tuple[float, np.ndarray]]
+Index = str | ProjectionIndex | Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
 def checked_index(

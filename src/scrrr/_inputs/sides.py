@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from .._utils.positions import mask_of
 from .access import layer_of, modality
 from .masks import full_mask, is_name_list
 
-Modalities: TypeAlias = str | Sequence[str] | Mapping[str, float] | None
+Modalities = str | Sequence[str] | Mapping[str, float] | None
 """One modality of responses, several, or several with their weights."""
 
 BYTES_PER_RESPONSE = 32

@@ -13,7 +13,7 @@ from .._utils.messages import listing
 from .access import aligned, check_updated, obs_column
 from .names import as_names
 
-RNG: TypeAlias = int | np.random.Generator | None
+RNG = int | np.random.Generator | None
 Groups: TypeAlias = str | pd.Series | np.ndarray | None
 
 DEFAULT_FOLDS = 10

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,11 +19,8 @@ from .passes import Reader
 from .predictors import Predictors
 from .requests import Answer, Request
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def map_sharing_passes(
+def map_sharing_passes[Item, Result](
     function: Callable[[Predictors, Item], Result], X: Predictors, items: Sequence[Item]
 ) -> list[Result]:
     """Return `function(X, item)` for each item, in as many passes as the most demanding one needs by itself."""
@@ -32,7 +29,7 @@ def map_sharing_passes(
     return map_waiting_for_passes(function, X, items)
 
 
-def map_waiting_for_passes(
+def map_waiting_for_passes[Item, Result](
     function: Callable[[Predictors, Item], Result], X: Predictors, items: Sequence[Item]
 ) -> list[Result]:
     """Do the same even in memory. That pays for functions that do little but ask for a narrow product."""
@@ -97,7 +94,7 @@ class _WaitingReader:
 def _same(a: Request, b: Request) -> bool:
     if a.function is not b.function or len(a.per_cell) != len(b.per_cell):
         return False
-    return all(map(_equal, (*a.arguments, *a.per_cell), (*b.arguments, *b.per_cell)))
+    return all(map(_equal, (*a.arguments, *a.per_cell), (*b.arguments, *b.per_cell), strict=True))
 
 
 def _equal(a: Any, b: Any) -> bool:

@@ -7,6 +7,7 @@ Methods take the positions of some `cells` of the block. `weights` and `D` have 
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -77,7 +78,6 @@ class SparseBlock:
     values: Any
     reused: bool = False
     """Whether it serves so many samples that sorting its entries by gene pays off."""
-    _sorted: ByGene | None = None
 
     columns_at_once: ClassVar[int] = 48
     """The widest factor that is worth gathering for one product. The rows of a wider one drop out of the cache."""
@@ -125,7 +125,7 @@ class SparseBlock:
         padded = vector_rows(n_cells, n_columns)
         padded[cells, :n_columns] = D
         out = vector_rows(n_genes, n_columns)
-        by_gene.products(*self.by_gene(), padded, out, squared)
+        by_gene.products(*self.sorted_by_gene, padded, out, squared)
         return out[:, :n_columns].T
 
     def gram_rows(self, cells: np.ndarray, weights: np.ndarray, genes: np.ndarray) -> np.ndarray:
@@ -142,7 +142,7 @@ class SparseBlock:
         if self.reused and COST_OF_PICKING_BY_GENE * len(genes) / n_genes < len(cells) / n_cells:
             rows = np.full(n_cells, len(cells), dtype=np.uint32)
             rows[cells] = np.arange(len(cells))
-            parts = by_gene.pick(*self.by_gene(), rows, len(cells), genes)
+            parts = by_gene.pick(*self.sorted_by_gene, rows, len(cells), genes)
         else:
             slots = np.full(n_genes, -1, dtype=np.int32)
             slots[genes] = np.arange(len(genes))
@@ -159,11 +159,10 @@ class SparseBlock:
         """Return a block that sorts its entries by gene as soon as that helps."""
         return self if self.reused else replace(self, reused=True)
 
-    def by_gene(self) -> ByGene:
-        """Return the entries sorted by gene."""
-        if self._sorted is None:  # `cached_property` would let only one thread sort at a time, in Python 3.11
-            self._sorted = ByGene.of(self.values)
-        return self._sorted
+    @cached_property
+    def sorted_by_gene(self) -> ByGene:
+        """The entries in the order of their genes."""
+        return ByGene.of(self.values)
 
     def _pair_products(self, cells: np.ndarray, D: np.ndarray, *, square_second: bool) -> np.ndarray:
         out = np.zeros(2 * self.values.shape[1])

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,7 @@ from .._utils.memory import how_many_fit
 from .._utils.threads import threaded_map
 from .lazy import compute, is_dask, reduce_chunks
 
-Block: TypeAlias = Any
+type Block = Any
 """Some rows of a matrix in their stored dtype: an ndarray or a CSR matrix. Never write to one."""
 
 BLOCK_ENTRIES = 2**23
@@ -117,7 +117,7 @@ class Matrix:
 
         return functools.reduce(combine, map_blocks(result_for, spans)) if spans else None
 
-    def _spans(self) -> Iterator["_Span"]:
+    def _spans(self) -> Iterator[_Span]:
         """Locate each block that has chosen rows."""
         done = 0
         for number, (start, stop) in enumerate(pairwise(self.edges.tolist())):
@@ -150,7 +150,7 @@ def map_blocks(function: Callable[[Any], Any], blocks: Sequence[Any]) -> Iterato
 
 def add(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
     """Add two tuples entry by entry."""
-    return tuple(map(operator.add, a, b))
+    return tuple(map(operator.add, a, b, strict=True))
 
 
 def dense(block: Block) -> np.ndarray:

@@ -45,7 +45,7 @@ class Problem:
         missing = np.isnan(self.Y)
         return missing if missing.any() else None
 
-    def with_data(self, X: Predictors, Y: np.ndarray) -> "Problem":
+    def with_data(self, X: Predictors, Y: np.ndarray) -> Problem:
         """Return the problem with another way to read X, or other responses."""
         return self if X is self.X and Y is self.Y else replace(self, X=X, Y=Y)
 
@@ -111,7 +111,7 @@ class Moments:
         self._kept = totals.gram if totals is not None and totals.can_be_reduced_to(self.sums.X.squares) else None
         """What is known of XᵀX over this sample and the cells that it leaves out."""
         self._leading: tuple[np.ndarray, np.ndarray] | None = None
-        self._C: np.ndarray | None = None  # `cached_property` would make all threads wait, in Python 3.11
+        self._C: np.ndarray | None = None
         self.remembered: dict[Hashable, np.ndarray] = {}
         """Room for what a method has worked out about this sample, and will need again."""
 
@@ -162,7 +162,7 @@ class Moments:
             X.announce_gram_rows(self._left_out, totals.gram.leading[0])
         # Gaps are zeros after each sample's own centring, so with gaps the products do not subtract.
         if same_responses and self.problem.missing is None:
-            sums = Sums(*map(np.subtract, totals.X, X.sums(self._left_out, totals.responses)))
+            sums = Sums(*map(np.subtract, totals.X, X.sums(self._left_out, totals.responses), strict=True))
             if totals.can_be_reduced_to(sums.squares):
                 return own(totals.responses, sums)
         return own(self.responses, X.sums(self.weights, self.responses))
@@ -232,7 +232,7 @@ class Moments:
         """The largest norm of a gene's covariances with the responses: the l1 that empties the model."""
         return float(np.sqrt(np.einsum("ji,ji->i", self.C, self.C).max()))
 
-    def keep_gram(self, n_samples: int, *, like: "Moments | None" = None, left_out: Sequence[np.ndarray] = ()) -> None:
+    def keep_gram(self, n_samples: int, *, like: Moments | None = None, left_out: Sequence[np.ndarray] = ()) -> None:
         """Keep what is learnt of XᵀX for `n_samples` that start from `sums`, or share it with one `like` this.
 
         `left_out` may have the weights that some of those samples will lack.

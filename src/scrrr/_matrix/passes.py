@@ -78,7 +78,7 @@ class Reader:
         elif sparse.issparse(matrix.source) and shift is not None and can_spare(gene_bytes.sum()):
             self._all_genes = _Held.of(matrix.parts(partial(prepared, shift=shift)))  # made dense once, for all passes
 
-    def for_many_samples(self) -> "Reader":
+    def for_many_samples(self) -> Reader:
         """Return a reader that sorts sparse blocks in memory by gene, if there is room for that."""
         if self._shift is not None or self._sorted or not in_memory(self.matrix.source):
             return self
@@ -152,7 +152,7 @@ class Reader:
 
 def _sorted_by_gene(stored: Block) -> SparseBlock:
     block = SparseBlock(prepared(stored, None).values, reused=True)
-    block.by_gene()
+    _ = block.sorted_by_gene  # now, while the blocks are spread over the threads
     return block
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .matrix import add
 
-Answer = tuple[Any, ...]
+type Answer = tuple[Any, ...]
 """Arrays, which are added up over the blocks, and lists, which are joined."""
 
 REQUESTS_FOR_SORTING = 4

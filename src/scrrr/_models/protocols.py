@@ -68,7 +68,7 @@ class Grid(Protocol):
     """Settings of one method that are fitted together, so that each fit can start from the last."""
 
     @property
-    def settings(self) -> Sequence["Model"]:
+    def settings(self) -> Sequence[Model]:
         """The models, those of one rank next to each other."""
 
     def fit(self, moments: Moments, like: Sequence[Fit] = ()) -> list[Fit]:

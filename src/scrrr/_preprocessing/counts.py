@@ -1,7 +1,7 @@
 """Recognising expression that is not yet normalised, and telling what it measures."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ from .._utils.compilation import kernel
 from .._utils.messages import check_choice, listing
 from .entries import Entries, as_floats
 
-Kind: TypeAlias = Literal["reads", "umis", "tpm", "fpkm"]
+Kind = Literal["reads", "umis", "tpm", "fpkm"]
 
 MILLION = 1e6
 
@@ -93,14 +93,14 @@ class _Tally:
     is_log2_of_counts: bool
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "_Tally":
+    def of(cls, values: np.ndarray) -> _Tally:
         maximum = float(values.max(initial=0))
         nonzero, negative, large, fractional, beyond_codes = _count_sorts(values)
         # log2(1 + count) is whole for a count of 1, 3 or 7, and so would pass for a quantifier's estimate.
         is_log2 = maximum <= MAX_LOGARITHM and (not fractional or _are_log2_of_whole_numbers(values))
         return cls(nonzero, negative, large, fractional, beyond_codes, maximum, is_log2_of_counts=is_log2)
 
-    def __add__(self, other: "_Tally") -> "_Tally":
+    def __add__(self, other: _Tally) -> _Tally:
         return _Tally(
             nonzero=self.nonzero + other.nonzero,
             negative=self.negative + other.negative,

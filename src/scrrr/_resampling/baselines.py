@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +28,7 @@ MATCHING_WINDOW = 0.01
 NARROWEST_WINDOW = 10
 """In genes. With fewer to choose from, all random sets would be much the same."""
 
-Predictor: TypeAlias = Callable[[Moments, np.ndarray], np.ndarray]
+type Predictor = Callable[[Moments, np.ndarray], np.ndarray]
 """From a sample's moments and a mask of other cells, to their responses in the original units."""
 
 

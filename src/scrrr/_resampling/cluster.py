@@ -38,7 +38,7 @@ def map_on_cluster(client: Any, function: Callable[[Any], Any], items: Sequence[
                 n_done += 1
                 n_restarts = 0
                 yield result
-        except (CancelledError, CommClosedError):  # the second, if the worker dies while it receives the data
+        except CancelledError, CommClosedError:  # the second, if the worker dies while it receives the data
             n_restarts += 1
             if n_restarts > MAX_RESTARTS:
                 raise

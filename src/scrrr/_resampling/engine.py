@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -27,16 +27,11 @@ from .cluster import map_on_cluster
 from .postponing import map_postponing_checks
 from .sampling import Permutation, Replicate, Sample, Split
 
-Data = TypeVar("Data")
-Item = TypeVar("Item")
-SomeSample = TypeVar("SomeSample", bound=Sample)
-Result = TypeVar("Result")
-
-Selector = Callable[[np.ndarray], np.ndarray]
+type Selector = Callable[[np.ndarray], np.ndarray]
 """From a sample's weights to a mask of its candidate genes."""
 
-_Run = Callable[[Predictors, "_Draw"], Any]
-_Drawer = Callable[["_Ticket"], "_Draw"]
+type _Run = Callable[[Predictors, "_Draw"], Any]
+type _Drawer = Callable[["_Ticket"], "_Draw"]
 
 FEWEST_FOR_PREPARING = 3
 """Sorting a sparse X by gene takes about as long as it saves in so many samples."""
@@ -62,7 +57,7 @@ COPIES_OF_WEIGHTS = 6
 """Likewise for vectors over the cells: the weights, those left out, and masks, as each request was made with them."""
 
 
-def map_samples(
+def map_samples[SomeSample: Sample, Result](
     function: Callable[[Moments, SomeSample], Result],
     whole: Moments,
     samples: Sequence[SomeSample],
@@ -99,7 +94,7 @@ def prepared_for(samples: Sequence[Sample], whole: Moments) -> Moments:
     return whole.reading(whole.problem.X.for_many_samples())
 
 
-def resample(
+def resample[Data, Item, Result](
     function: Callable[[Data, Item], Result], data: Data, samples: Sequence[Item], n_jobs: int | None, label: str
 ) -> list[Result]:
     """Return `function(data, sample)` for each sample, for work that needs no moments."""
@@ -132,7 +127,7 @@ def _tickets(X: Predictors, Z: np.ndarray, samples: Sequence[Sample]) -> list[_T
     tickets: list[_Ticket] = []
     for batch in _batches(samples, size):
         weights = np.array([sample.weights(n_cells) for sample in batch]).T
-        tickets += map(_Ticket, batch, X.gene_sums(weights, Z))
+        tickets += map(_Ticket, batch, X.gene_sums(weights, Z), strict=True)
     return tickets
 
 
@@ -143,7 +138,7 @@ def _draw(select: Selector | None, problem: Problem, ticket: _Ticket) -> _Draw:
     return _Draw(ticket, Y, weights, None if select is None else select(weights))
 
 
-def _with_moments(
+def _with_moments[Result](
     function: Callable[[Moments, Any], Result],
     totals: Totals,
     y_scale: np.ndarray | None,
@@ -190,7 +185,7 @@ def _map_out_of_core(run: _Run, draw: _Drawer, problem: Problem, samples: Sequen
         yield from map_sharing_passes(run, problem.X, draws)
 
 
-def _batches(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
+def _batches[Item](items: Sequence[Item], most: int) -> list[Sequence[Item]]:
     """Cut items into as few batches of at `most` so many as can be, and those of like size."""
     edges = np.linspace(0, len(items), math.ceil(len(items) / most) + 1).round().astype(int)
     return [items[start:stop] for start, stop in pairwise(edges.tolist())]
@@ -208,7 +203,9 @@ def _bytes_per_sample(problem: Problem, samples: Sequence[Sample]) -> int:
     return 8 * n_values
 
 
-def _map(function: Callable[[Item], Result], items: Sequence[Item], most_threads: int) -> Iterator[Result]:
+def _map[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item], most_threads: int
+) -> Iterator[Result]:
     """Run on threads, or on the cluster or joblib backend that the user has set up."""
     if _on_own_threads():
         return threaded_map(function, items, most=min(len(items), most_threads))
@@ -234,5 +231,5 @@ def _configured_backend() -> Any:
     return default if default is preferred else None
 
 
-def _with_progress(results: Iterator[Result], label: str, total: int) -> list[Result]:
+def _with_progress[Result](results: Iterator[Result], label: str, total: int) -> list[Result]:
     return list(tqdm(results, desc=label, total=total, delay=2, mininterval=1, leave=False))

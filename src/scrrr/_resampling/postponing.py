@@ -8,21 +8,17 @@ in its place. A check that passes changes nothing, so the results are the same e
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from .._matrix.batches import map_waiting_for_passes
 from .._matrix.checks import Checks
 from .._matrix.predictors import Predictors
 from .._utils.threads import n_threads, threaded_map
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 MOST_FAILURES = 0.2
 """If a larger share of the fits fails a check, making those twice costs more than the others save."""
 
 
-def map_postponing_checks(
+def map_postponing_checks[Item, Result](
     function: Callable[[Predictors, Item], Result], X: Predictors, batches: Sequence[Sequence[Item]]
 ) -> Iterator[Result]:
     """Yield `function(X, item)` for each item. Checks are postponed as long as those of earlier items mostly passed."""
@@ -36,7 +32,7 @@ def map_postponing_checks(
             yield result
 
 
-def _checking(
+def _checking[Item, Result](
     function: Callable[[Predictors, Item], Result], X: Predictors, items: Sequence[Item]
 ) -> Iterator[tuple[Result, bool]]:
     """Yield each result, and whether any of its checks failed on the way."""
@@ -44,7 +40,7 @@ def _checking(
         yield result, checks.failed
 
 
-def _postponing(
+def _postponing[Item, Result](
     function: Callable[[Predictors, Item], Result], X: Predictors, items: Sequence[Item]
 ) -> Iterator[tuple[Result, bool]]:
     """Yield the same as `_checking`."""
@@ -58,7 +54,7 @@ def _postponing(
         yield again.get(number, (result, False))
 
 
-def _attempt(
+def _attempt[Item, Result](
     function: Callable[[Predictors, Item], Result], X: Predictors, item: Item, *, postpone: bool
 ) -> tuple[Result, Checks]:
     checks = Checks(postpone)

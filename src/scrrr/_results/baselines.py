@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from .entries import result_keys
 from .performance import RANDOM_GENES
 from .recovery import recover_fit, stored_model
 
-Baselines: TypeAlias = str | Sequence[Any] | Mapping[str, Any] | Any
+Baselines = str | Sequence[Any] | Mapping[str, Any] | Any
 """One baseline, several, or several under names of the user's own."""
 
 BUILT_IN = "ridge", "pls", RANDOM_GENES

@@ -11,7 +11,7 @@ from .identity import identity_of
 from .keys import FORMAT_VERSION, Kind
 from .migration import from_format_1, kind_in_format_1
 
-Entry = Mapping[str, Any]
+type Entry = Mapping[str, Any]
 
 _FITTING_TOOLS = {"scca": "sparse_cca", "bottleneck": "sparse_bottleneck"}
 """For messages: the tool that a user who asks for this key has most likely not yet run."""

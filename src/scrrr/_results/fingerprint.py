@@ -11,7 +11,7 @@ import pandas as pd
 
 from .._matrix.moments import Moments
 
-Fingerprint = dict[str, np.ndarray]
+type Fingerprint = dict[str, np.ndarray]
 
 TOLERANCE = 1e-5
 """In standard deviations. Single precision stays well within this, and no change below it alters a fit."""

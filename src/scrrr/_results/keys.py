@@ -1,11 +1,11 @@
 """The names under which results are stored."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 FORMAT_VERSION = 2
 
-Kind: TypeAlias = Literal[
+type Kind = Literal[
     "fit",
     "cross_validate",
     "bootstrap",

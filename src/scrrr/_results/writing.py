@@ -2,18 +2,15 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from anndata import AnnData
 from mudata import MuData
 
 from .._inputs.access import modality
-from .._inputs.building import quiet_mudata
 from .._utils.messages import warn
 from .claims import check_annotations, remove_fit
 from .keys import Keys
-
-Data = TypeVar("Data", AnnData, MuData)
 
 _SLOTS = ("obs", "var", "obsm", "varm", "layers")
 
@@ -37,7 +34,7 @@ class Changes:
         merged = {slot: getattr(self, slot) | getattr(other, slot) for slot in ("uns", "modality_uns", *_SLOTS)}
         return type(self)(replaces=self.replaces or other.replaces, **merged)
 
-    def write(self, data: Data, *, copy: bool) -> Data | None:
+    def write[Data: (AnnData, MuData)](self, data: Data, *, copy: bool) -> Data | None:
         """Write into `data` and return `None`, or into a copy and return that."""
         if self.replaces is not None:
             check_annotations(data, self.replaces, self.obs)
@@ -63,16 +60,14 @@ def check_writable(data: AnnData | MuData, *, copy: bool) -> None:
         raise ValueError("Backed data cannot be copied. Pass the whole object with `copy=False`, and use the masks.")
 
 
-def destination(data: Data, *, copy: bool) -> Data:
+def destination[Data: (AnnData, MuData)](data: Data, *, copy: bool) -> Data:
     """Return the object to write to: a copy, or `data` itself once it is no longer a view of something else."""
     if copy:
-        with quiet_mudata():
-            return data.copy()
+        return data.copy()
     if data.is_view:  # it shares `uns` and `X` with its parent, which must not receive its results
         warn("Received a view. It becomes a copy, which holds the results.")
     parts = [data] if data.is_view or isinstance(data, AnnData) else data.mod.values()
     for part in parts:
         if part.is_view and not part.isbacked:
-            with quiet_mudata():
-                part.uns = deepcopy(dict(part.uns))  # setting an attribute turns a view into a copy
+            part.uns = deepcopy(dict(part.uns))  # setting an attribute turns a view into a copy
     return data

@@ -4,22 +4,17 @@ In order of precedence: a tool's `n_jobs`, that of `joblib.parallel_config`, and
 `n_jobs` stays within the limit of BLAS too, which batch systems and process pools set for their jobs.
 """
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, wraps
 from numbers import Integral
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import joblib
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Arguments = ParamSpec("Arguments")
 
 QUEUED_PER_THREAD = 2
 """Items that are under way for each thread: enough to keep it busy, and few enough that results do not pile up."""
@@ -27,7 +22,7 @@ QUEUED_PER_THREAD = 2
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 
 
-def within_n_jobs(tool: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def within_n_jobs[**Arguments, Result](tool: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Make a tool's keyword `n_jobs` limit all that the tool does."""
 
     @wraps(tool)
@@ -73,33 +68,25 @@ def one_blas_thread() -> AbstractContextManager[Any]:
     return _blas().limit(limits=1)
 
 
-def alone(function: Callable[..., Result], *arguments: Any) -> Result:
+def alone[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """Call a function as one job of several, which must not start jobs of its own."""
     with using_jobs(1):
         return function(*arguments)
 
 
-def threaded_map(function: Callable[[Item], Result], items: Iterable[Item], *, most: int) -> Iterator[Result]:
+def threaded_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], *, most: int
+) -> Iterator[Result]:
     """Yield `function(item)` in the order of the items, from at `most` so many threads."""
     size = 1 if most <= 1 else min(most, n_threads())
     if size == 1:
         yield from map(function, items)
         return
 
-    queue: deque[Future[Result]] = deque()
+    context = copy_context()  # which holds NumPy's error state too
+    context.run(_n_jobs.set, 1)
     with one_blas_thread(), ThreadPoolExecutor(size, thread_name_prefix="scrrr") as pool:
-        try:
-            for item in items:
-                context = copy_context()  # which holds NumPy's error state too
-                context.run(_n_jobs.set, 1)
-                queue.append(pool.submit(context.run, function, item))
-                if len(queue) > QUEUED_PER_THREAD * size:
-                    yield queue.popleft().result()
-            while queue:
-                yield queue.popleft().result()
-        finally:
-            for future in queue:  # after an error or an interrupt
-                future.cancel()
+        yield from pool.map(lambda item: context.copy().run(function, item), items, buffersize=QUEUED_PER_THREAD * size)
 
 
 @cache

@@ -47,7 +47,7 @@ def fuzik2016(*, cache: str | os.PathLike[str] | None = None) -> MuData:
     files = published_files("fuzik2016", cache=cache)
     cells = pd.read_csv(files["obs"], index_col="expr_ids")
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The xlrd engine is deprecated")  # by pandas 3.1
+        warnings.filterwarnings("ignore", "The xlrd engine is deprecated")  # by pandas
         counts = pd.read_excel(io.BytesIO(gzip.decompress(files["rna"].read_bytes())), index_col=0)
     counts = counts.loc[~counts.index.str.startswith("ERCC-"), counts.columns.isin(cells.index)]
     counts = counts[counts.any(axis=1)]

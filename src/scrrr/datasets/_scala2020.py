@@ -120,7 +120,7 @@ def _tables(name: str, cache: str | os.PathLike[str] | None) -> tuple[pd.DataFra
     files = published_files(name, cache=cache)
     obs = pd.read_csv(files["obs"], sep="\t", index_col="Cell")[list(_ANNOTATIONS)]
     counts = pd.read_csv(files["rna"], index_col=0)
-    ephys = pd.read_csv(files["ephys"], index_col=0, dtype=str)  # pandas 2 would round the last digit
+    ephys = pd.read_csv(files["ephys"], index_col=0)
     return counts, obs.rename(columns=_ANNOTATIONS), ephys
 
 

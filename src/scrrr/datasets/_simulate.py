@@ -4,7 +4,6 @@ from anndata import AnnData
 from mudata import MuData
 from scipy import sparse
 
-from .._inputs.building import quiet_mudata
 from .._utils.arguments import whole_number
 
 _TYPES = {  # where each cell type lies in the two latent factors
@@ -83,8 +82,7 @@ def simulate_patchseq(n_cells: int = 300, n_genes: int = 2000, *, rng: int | np.
     }
     var = pd.DataFrame({"true_gene": true}, index=[f"Sim{i}" for i in range(n_genes)])
     rna = AnnData(_reads(factors, true, generator), pd.DataFrame(obs, index=cells), var)
-    with quiet_mudata():
-        return MuData({"rna": rna, "ephys": ephys}, uns={"simulated": True})
+    return MuData({"rna": rna, "ephys": ephys}, uns={"simulated": True})
 
 
 def _reads(factors: np.ndarray, true: np.ndarray, generator: np.random.Generator) -> sparse.csr_matrix:

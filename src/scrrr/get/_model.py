@@ -6,7 +6,6 @@ import numpy as np
 from anndata import AnnData
 from mudata import MuData
 
-from .._inputs.building import quiet_mudata
 from .._results.keys import DERIVED, FORMAT_VERSION
 from .._results.references import fit_reference
 from .._results.stored import Side, load_fit
@@ -50,8 +49,7 @@ def model(mdata: MuData, *, key: str = "srrr") -> MuData:
     for kind in DERIVED:
         if fit.has(kind):
             uns[fit.keys.entry(kind)] = _without_cells(fit.derived(kind)) | {"parent": fit.entry["id"]}
-    with quiet_mudata():
-        return MuData({side.name: _variables_of(side) for side in (fit.x, *fit.ys)}, uns=uns)
+    return MuData({side.name: _variables_of(side) for side in (fit.x, *fit.ys)}, uns=uns)
 
 
 def _without_cells(entry: Mapping[str, Any]) -> dict[str, Any]:

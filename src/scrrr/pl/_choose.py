@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 from numbers import Integral
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from .._utils.messages import listing, logger
 
-Chosen: TypeAlias = int | str | Iterable[str] | None
+Chosen = int | str | Iterable[str] | None
 """How many of the strongest variables, or their names."""
 
-Components: TypeAlias = int | Sequence[int] | Sequence[Sequence[int]] | Literal["all"]
+Components = int | Sequence[int] | Sequence[Sequence[int]] | Literal["all"]
 """One component, a pair, several pairs, or all pairs."""
 
 MAX_NAMES = 150

@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import fill
-from typing import Annotated, Any, Literal, TypeAlias, TypedDict, get_args, get_type_hints
+from typing import Annotated, Any, Literal, TypedDict, get_args, get_type_hints
 
 from cycler import Cycler
 from matplotlib.axes import Axes
 from matplotlib.colors import Colormap
 
-Palette: TypeAlias = str | Sequence[Any] | Mapping[Any, Any] | Cycler | None
-Unfitted: TypeAlias = Literal["grey", "hide", "color"]
+Palette = str | Sequence[Any] | Mapping[Any, Any] | Cycler | None
+Unfitted = Literal["grey", "hide", "color"]
 
 _RETURNS = """Returns
 -------

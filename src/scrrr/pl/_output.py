@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeAlias
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -17,16 +17,15 @@ from .._utils.messages import check_choice, logger
 from ._figure import LITERAL
 from ._options import CellOptions, FigureOptions, declared_options, spell_out_options
 
-Drawn: TypeAlias = Figure | Axes | list[Axes] | None
+Drawn = Figure | Axes | list[Axes] | None
 """What a plot returns."""
 
-Arguments = ParamSpec("Arguments")
 
 EDITABLE_TEXT: dict[Any, Any] = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
 """Embeds TrueType fonts, and leaves an SVG's text as text. By default, matplotlib writes the letters' outlines."""
 
 
-def plot(draw: Callable[Arguments, list[Axes]]) -> Callable[Arguments, Drawn]:
+def plot[**Arguments](draw: Callable[Arguments, list[Axes]]) -> Callable[Arguments, Drawn]:
     """Make a public plot of a function that takes `**options: Unpack[...]`, draws, and returns its axes."""
     signature, docstring = spell_out_options(draw)
     defaults = {name: option.default for name, (_, option) in declared_options(draw).items()}

@@ -10,15 +10,13 @@ from anndata.experimental import read_elem_lazy
 from mudata import MuData
 
 from .._inputs.access import layer_of, modality
-from .._inputs.building import quiet_mudata
 from .._matrix.matrix import in_memory, is_dask
-from .._results.writing import Data
 
 ENTRIES_PER_CHUNK = 2**21
 """Stored entries. Each of Dask's threads holds a few copies of a chunk, of 16 MiB each."""
 
 
-def rewritable(data: Data, x: str, *, copy: bool) -> tuple[Data, Any]:
+def rewritable[Data: (AnnData, MuData)](data: Data, x: str, *, copy: bool) -> tuple[Data, Any]:
     """Return the data, with Dask arrays in place of any backed matrices, and the `X` to preprocess."""
     adata = modality(data, x)
     parts = list(data.mod.values()) if isinstance(data, MuData) else [data]
@@ -59,8 +57,7 @@ def _lazy_mudata(mdata: MuData, x: str) -> MuData:
         modalities[name] = lazy_copy(adata) if is_backed(adata) else adata
         if name != x and is_backed(adata) and not isinstance(adata.X, CSRDataset | CSCDataset):
             modalities[name].X = adata.X[:]  # a fit holds its responses in memory anyway
-    with quiet_mudata():
-        lazy = MuData(modalities, uns=mdata.uns)
+    lazy = MuData(modalities, uns=mdata.uns)
     lazy.obs = mdata.obs.reindex(lazy.obs_names)
     for slot in ("var", "obsm", "varm", "obsp", "varp"):
         for key, values in getattr(mdata, slot).items():
@@ -77,7 +74,7 @@ def _lazy_values(slot: Any) -> dict[str, Any]:
     return {
         key: _lazy(values) if isinstance(values, CSRDataset | CSCDataset) else values.copy()
         for key, values in slot.items()
-        if key is not None  # anndata 0.13 lists `X` among the layers
+        if key is not None  # anndata lists `X` among the layers
     }
 
 

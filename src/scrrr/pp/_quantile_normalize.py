@@ -1,20 +1,20 @@
 import numpy as np
+from anndata import AnnData
 from mudata import MuData
 
 from .._inputs.access import modality
-from .._inputs.building import quiet_mudata
 from .._matrix.matrix import Block
 from .._preprocessing.keys import COUNTS, LOG1P, QUANTILES, RECIPE
 from .._preprocessing.quantile_checks import checked_quantiles, quantile_normalised
 from .._results.keys import FORMAT_VERSION
-from .._results.writing import Data, destination
+from .._results.writing import destination
 from .._utils.arguments import real_number
 from .._utils.messages import listing, logger
 from ._backed import rewritable
 from ._raw import check_counts_layer, gene_counts
 
 
-def quantile_normalize(data: Data, *, x: str = "rna", copy: bool = False) -> Data | None:
+def quantile_normalize[Data: (AnnData, MuData)](data: Data, *, x: str = "rna", copy: bool = False) -> Data | None:
     """Give every cell the same distribution of values: the mean of all cells' sorted values.
 
     Tied values in a cell share the mean of their quantiles. That goes for its zeros too, so the result is dense.
@@ -56,7 +56,9 @@ def quantile_normalize(data: Data, *, x: str = "rna", copy: bool = False) -> Dat
     return result if copy else None
 
 
-def recipe_pursuit(data: Data, *, x: str = "rna", max_zeros: float = 0.8, copy: bool = False) -> Data | None:
+def recipe_pursuit[Data: (AnnData, MuData)](
+    data: Data, *, x: str = "rna", max_zeros: float = 0.8, copy: bool = False
+) -> Data | None:
     """Remove the genes that are mostly zero and quantile-normalise the cells, as :cite:t:`cui2019` do.
 
     scanpy's log-normalisation keeps cell types apart better: see :doc:`/pursuit`.
@@ -117,8 +119,7 @@ def recipe_pursuit(data: Data, *, x: str = "rna", max_zeros: float = 0.8, copy: 
         adata.uns.pop(record, None)
     adata.uns[QUANTILES] = {"format_version": FORMAT_VERSION, "quantiles": quantiles}
     if isinstance(result, MuData):
-        with quiet_mudata():
-            result.update()
+        result.update()
     return result if copy else None
 
 

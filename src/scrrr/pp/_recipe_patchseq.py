@@ -1,18 +1,21 @@
 from typing import Literal
 
+from anndata import AnnData
+from mudata import MuData
+
 from .._inputs.access import modality
 from .._preprocessing.counts import Kind
 from .._preprocessing.keys import COUNTS, HIGHLY_VARIABLE, LOG1P, QUANTILES, RECIPE
 from .._preprocessing.normalisation import log_normalised
 from .._results.keys import FORMAT_VERSION
-from .._results.writing import Data, destination
+from .._results.writing import destination
 from .._utils.messages import listing, logger
 from ._backed import rewritable
 from ._raw import check_counts_layer, gene_counts
 from ._select_genes import variable_genes
 
 
-def recipe_patchseq(
+def recipe_patchseq[Data: (AnnData, MuData)](
     data: Data,
     *,
     x: str = "rna",

@@ -1,17 +1,19 @@
 from typing import Literal
 
 import numpy as np
+from anndata import AnnData
+from mudata import MuData
 
 from .._inputs.access import layer_of, modality
 from .._preprocessing.counts import Counts, Kind
 from .._preprocessing.keys import COUNTS, HIGHLY_VARIABLE, RECIPE
 from .._preprocessing.selection import MIN_CELLS, rank_by_dropout
-from .._results.writing import Data, check_writable, destination
+from .._results.writing import check_writable, destination
 from .._utils.arguments import real_number, whole_number
 from ._raw import gene_counts
 
 
-def select_genes(
+def select_genes[Data: (AnnData, MuData)](
     data: Data,
     *,
     x: str = "rna",

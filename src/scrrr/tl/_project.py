@@ -8,10 +8,10 @@ from .._results.keys import Keys
 from .._results.projection import check_free, check_own_scores_stay, fit_scores, pursuit_scores
 from .._results.pursuit import log_density
 from .._results.stored import load_fit, pursuit_kind, pursuit_modality
-from .._results.writing import Changes, Data, check_writable
+from .._results.writing import Changes, check_writable
 
 
-def project(
+def project[Data: (AnnData, MuData)](
     query: Data,
     reference: MuData | AnnData,
     *,

@@ -1,4 +1,6 @@
 import numpy as np
+from anndata import AnnData
+from mudata import MuData
 
 from .._inputs.access import modality
 from .._inputs.masks import Mask, full_mask
@@ -13,7 +15,7 @@ from .._results.keys import Keys
 from .._results.pursuit import Projection
 from .._results.tables import ranks, table
 from .._results.views import view_changes
-from .._results.writing import Data, check_writable
+from .._results.writing import check_writable
 from .._utils.arguments import MAX_SAMPLES, whole_number
 from .._utils.threads import within_n_jobs
 
@@ -22,7 +24,7 @@ MAX_STARTS = 1000
 
 
 @within_n_jobs
-def projection_pursuit(
+def projection_pursuit[Data: (AnnData, MuData)](
     data: Data,
     n_comps: int = 2,
     *,

@@ -1,4 +1,6 @@
 import numpy as np
+from anndata import AnnData
+from mudata import MuData
 
 from .._inputs.access import modality
 from .._inputs.masks import Mask, full_mask
@@ -9,10 +11,10 @@ from .._results.claims import check_key
 from .._results.keys import Keys
 from .._results.pursuit import Projection, density_entry, log_density
 from .._results.views import view_changes
-from .._results.writing import Data, check_writable
+from .._results.writing import check_writable
 
 
-def pursuit_density(
+def pursuit_density[Data: (AnnData, MuData)](
     data: Data,
     *,
     n_pcs: int | None = None,

@@ -50,7 +50,7 @@ def test_pca_uses_its_own_genes_and_layer_also_when_backed(tmp_path):
     rna = mdata["rna"]
     rna.layers["squares"] = rna.X**2
     rna.var["highly_variable"] = np.arange(60) % 2 == 0
-    quietly(sc.pp.pca, rna, n_comps=3, layer="squares")  # newer scanpy prefers `use=`, and records the same
+    quietly(sc.pp.pca, rna, n_comps=3, layer="squares")  # scanpy prefers `use=`, and records the same
     for data in rna, reloaded(mdata, tmp_path / "a.h5mu", backed=True):
         ax = sr.pl.biplot(data, show=False)
         assert set(texts(ax.texts)) == set(rna.var_names[::2])

@@ -19,7 +19,7 @@ from .regression import as_fits
 from .suo import Suo
 from .witten import TIE, Witten
 
-Screen = Callable[[Moments], ScreenedSet]
+type Screen = Callable[[Moments], ScreenedSet]
 """Picks the first screened genes, for a method that has any."""
 
 

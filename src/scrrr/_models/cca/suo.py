@@ -64,7 +64,7 @@ class _Stage:
         return max(float(np.linalg.norm(self.C, axis=0).max()), np.finfo(float).tiny)
 
 
-Solver = Callable[[float], tuple[Solution, np.ndarray]]
+type Solver = Callable[[float], tuple[Solution, np.ndarray]]
 """From a penalty to the solution among the screened genes, and its multipliers."""
 
 

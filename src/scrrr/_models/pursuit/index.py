@@ -1,11 +1,11 @@
 """What a projection index is."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 
-Search: TypeAlias = Literal["joint", "deflation", "complete", "free"]
+Search = Literal["joint", "deflation", "complete", "free"]
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ side, as one array of candidates x components x dimensions, and the worse half d
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
 from .index import ProjectionIndex, WhitenedPCs
 
-Evaluate: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+type Evaluate = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From candidates to the value and the gradient of each."""
 
 N_STARTS = {"deflation": 32, "joint": 16, "free": 6, "complete": 2}

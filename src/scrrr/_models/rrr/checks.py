@@ -17,7 +17,7 @@ ELASTIC_NET_ONLY = ("penalty", "l1_ratio", "relax", "sparsity", "solver")
 """Settings that mean nothing to forward selection."""
 
 
-def checked_settings(model: "RRR", whole: Moments) -> dict[str, Any]:
+def checked_settings(model: RRR, whole: Moments) -> dict[str, Any]:
     """Return the numeric settings with plain types and the default number of genes, or refuse them."""
     check_choice("`selection`", model.selection, ["elastic_net", "forward"])
     check_choice("`loss`", model.loss, ["squared", "huber"])
@@ -49,7 +49,7 @@ def checked_settings(model: "RRR", whole: Moments) -> dict[str, Any]:
     }
 
 
-def _checked_refit_penalty(model: "RRR") -> str | float:
+def _checked_refit_penalty(model: RRR) -> str | float:
     value = model.refit_penalty
     if isinstance(value, str) and value in ("auto", "paper"):
         return value
@@ -62,7 +62,7 @@ def _checked_refit_penalty(model: "RRR") -> str | float:
     return real_number("refit_penalty", value, 0)
 
 
-def _check_forward(model: "RRR") -> None:
+def _check_forward(model: RRR) -> None:
     for name in ELASTIC_NET_ONLY:
         value = getattr(model, name)
         if value != getattr(type(model), name):

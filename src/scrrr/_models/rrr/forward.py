@@ -19,7 +19,7 @@ from .calibration import calibrated_ridge
 from .refit import ridge_fit
 from .ridge import leading_eigenvectors, orthonormal_basis, ridge_rrr
 
-GramRows = dict[int, np.ndarray]
+type GramRows = dict[int, np.ndarray]
 """The rows of G that have been computed, by gene."""
 
 PILOT_GENES = 10
@@ -49,7 +49,7 @@ FORECAST_STEPS = 32
 """On large data, so many steps are rehearsed among so many genes. Their Gram matrix costs about as much as a pass."""
 
 ROWS_PER_PASS = 8
-"""Rows of G that one pass over small data fetches for the genes that may enter next. They cost about twice as much as one."""
+"""Rows of G that a pass over small data fetches for the genes that may enter next. They cost twice as much as one."""
 
 
 def forward_selection(moments: Moments, rank: int, n_genes: int, ridge: float | None = None) -> np.ndarray:

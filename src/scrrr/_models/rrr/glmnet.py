@@ -24,7 +24,7 @@ def glmnet_alternation(moments: Moments, V: np.ndarray, options: SolverOptions) 
 
     cells = moments.weights > 0
     genes = np.flatnonzero(moments.usable)
-    require_memory(32 * cells.sum() * len(genes), "glmnet's dense copies of X", 'Pass `solver="native"`.')
+    require_memory(32 * int(cells.sum()) * len(genes), "glmnet's dense copies of X", 'Pass `solver="native"`.')
     root_weights = np.sqrt(moments.weights[cells] * cells.sum() / moments.n)[:, None]
     X = np.asfortranarray(moments.standardised(cells, genes) * root_weights)
     Y = moments.Y[cells] * root_weights

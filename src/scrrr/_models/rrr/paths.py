@@ -30,11 +30,11 @@ LEAST_RIDGE = 1e-3
 class Path:
     """Settings from the sparsest on, each of which is fitted for every entry of `relax`."""
 
-    steps: Sequence["RRR"]
+    steps: Sequence[RRR]
     relax: tuple[bool, ...]
 
     @property
-    def settings(self) -> list["RRR"]:
+    def settings(self) -> list[RRR]:
         """Each step, naive and relaxed in turn."""
         return [replace(step, relax=relax) for step in self.steps for relax in self.relax]
 
@@ -46,7 +46,7 @@ class Paths:
     paths: Sequence[Path]
 
     @classmethod
-    def of(cls, kind: type["RRR"], whole: Moments, choices: Mapping[str, Sequence[Any]]) -> Self:
+    def of(cls, kind: type[RRR], whole: Moments, choices: Mapping[str, Sequence[Any]]) -> Self:
         """Check every combination of the choices. Without penalties or counts among them, each path gets its own."""
         along = {name: choices[name] for name in ("penalty", "n_genes") if name in choices}
         relax = tuple(choices.get("relax", (False, True)))
@@ -64,7 +64,7 @@ class Paths:
         return cls(paths)
 
     @cached_property
-    def settings(self) -> list["RRR"]:
+    def settings(self) -> list[RRR]:
         """Those of all paths."""
         return [model for path in self.paths for model in path.settings]
 
@@ -86,14 +86,14 @@ class _Shared:
         self._foci: dict[tuple[Any, ...], Focus] = {}
         self._screened: dict[Moments, ScreenedSet] = {}
 
-    def focus(self, model: "RRR") -> Focus:
+    def focus(self, model: RRR) -> Focus:
         """Return the model's weights and responses."""
         key = (model.rank, model.loss, model.n_responses)
         if key not in self._foci:
             self._foci[key] = model.focus(self._moments)
         return self._foci[key]
 
-    def screened(self, model: "RRR") -> ScreenedSet:
+    def screened(self, model: RRR) -> ScreenedSet:
         """Return the genes to start the model's elastic net among."""
         moments = self.focus(model).moments
         if moments not in self._screened:
@@ -112,7 +112,7 @@ class _Shared:
         return [focus.restore(fit) for fit in fits]
 
 
-def _bases(kind: type["RRR"], choices: Mapping[str, Sequence[Any]], relax: tuple[bool, ...]) -> list["RRR"]:
+def _bases(kind: type[RRR], choices: Mapping[str, Sequence[Any]], relax: tuple[bool, ...]) -> list[RRR]:
     """Return a setting for each path. In a grid of both selections, the elastic net's options apply to it alone."""
     bases = combinations(kind, {**choices, "relax": [max(relax, key=bool)]})
     if any(base.selection == "elastic_net" for base in bases):
@@ -124,15 +124,15 @@ def _bases(kind: type["RRR"], choices: Mapping[str, Sequence[Any]], relax: tuple
     return list(dict.fromkeys(bases))
 
 
-def _any_size(base: "RRR") -> dict[str, list[Any]]:
+def _any_size(base: RRR) -> dict[str, list[Any]]:
     return {"n_genes": [1]} if base.selection == "forward" else {"penalty": [1.0]}
 
 
-def _size(model: "RRR") -> float:
+def _size(model: RRR) -> float:
     return model.n_genes or -(model.penalty or 0)
 
 
-def _default_steps(base: "RRR", shared: _Shared) -> list["RRR"]:
+def _default_steps(base: RRR, shared: _Shared) -> list[RRR]:
     """Return settings that select about 2 to 200 genes."""
     moments = shared.focus(base).moments
     if base.selection == "forward" or base.adapts_to_units(moments):

@@ -18,7 +18,7 @@ from ..solver.penalties import RowPenalty
 from .orientation import order_on_observed, orient
 from .ridge import ridge_by_component, ridge_rrr
 
-RidgeRule = Callable[[GramProblem], float]
+type RidgeRule = Callable[[GramProblem], float]
 """From the moments among the selected genes to the ridge that they are refitted with."""
 
 NULL_VARIANCE = 1e-12
@@ -114,7 +114,7 @@ def principal_axes(moments: Moments, genes: np.ndarray) -> tuple[np.ndarray, np.
 
     # With fewer cells than genes, XXᵀ is the smaller matrix, and has the same eigenvalues.
     what = f"A fit without gene selection on {cells.sum():,} cells and {len(genes):,} genes"
-    require_memory(32 * cells.sum() * len(genes), what, "Pass an `l1_ratio` and a penalty above 0.")
+    require_memory(32 * int(cells.sum()) * len(genes), what, "Pass an `l1_ratio` and a penalty above 0.")
     X = moments.standardised(cells, genes) * np.sqrt(moments.weights[cells] / moments.n)[:, None]
     variances, vectors = np.linalg.eigh(X @ X.T)
     keep = variances > NULL_VARIANCE * variances.max(initial=0)

@@ -77,7 +77,7 @@ class ScreenedSet:
     @property
     def gram(self) -> GramProblem:
         """The moments among the members."""
-        if self._gram is None:  # `cached_property` would make all threads wait here, in Python 3.11
+        if self._gram is None:
             self._gram = GramProblem.of(self.moments, self.genes)
         return self._gram
 

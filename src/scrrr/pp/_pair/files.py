@@ -66,7 +66,7 @@ def _read_workbook(name: str, content: bytes) -> pd.DataFrame:
     if not content:
         raise ValueError(f"{name!r} has no rows.")
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The xlrd engine is deprecated")  # by pandas 3.1
+        warnings.filterwarnings("ignore", "The xlrd engine is deprecated")  # by pandas
         sheets = pd.read_excel(io.BytesIO(content), sheet_name=None, header=None, dtype=object)
     tables = {title: sheet for title, sheet in sheets.items() if not sheet.empty}
     if not tables:
@@ -82,7 +82,7 @@ def _read_workbook(name: str, content: bytes) -> pd.DataFrame:
 
 
 def _has_numbers(sheet: pd.DataFrame) -> bool:
-    return is_number(read_entries(sheet.iloc[:TOP_ROWS])[1]).any(axis=1).sum() > 1
+    return int(is_number(read_entries(sheet.iloc[:TOP_ROWS])[1]).any(axis=1).sum()) > 1
 
 
 def _read_text(name: str, file: IO[str]) -> pd.DataFrame:

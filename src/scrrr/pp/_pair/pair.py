@@ -6,7 +6,6 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from ..._inputs.building import quiet_mudata
 from ..._results.keys import Keys
 from ..._utils.messages import listing, logger
 from .annotations import storable
@@ -64,7 +63,7 @@ def pair(*, obs: Source | None = None, **modalities: Source | AnnData) -> MuData
 
     mods: dict[str, AnnData] = {}
     labels: dict[str, pd.DataFrame] = {}
-    with warnings.catch_warnings(), quiet_mudata():
+    with warnings.catch_warnings():
         # Features may share a name, within an AnnData or between modalities.
         warnings.filterwarnings("ignore", r".*(var_names|Variable names|Observation names)", UserWarning)
         tables = {name: checked_table(name, table) for name, table in given.items()}

@@ -45,7 +45,7 @@ class Place:
         names = as_names(map(cell_name, as_names(labels)))
         return as_names(self.aliases.get(key(name), name) for name in names) if self.aliases else names
 
-    def with_aliases(self, aliases: dict[str, str]) -> "Place":
+    def with_aliases(self, aliases: dict[str, str]) -> Place:
         """Return this place, with its cells under other names."""
         return replace(self, aliases=aliases)
 
