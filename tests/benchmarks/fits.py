@@ -53,6 +53,7 @@ def compile_kernels():
         bare_fit(mdata, sparsity="element")
         bare_cca(mdata, penalty=0.2)
         bare_cca(mdata, penalty=0.2, method="suo")
+    bare_fit(as_mudata(X, Y), penalty=0.4, solver="glmnet")  # which takes a second to import
 
 
 def fits_with_25_genes(sets):
@@ -162,6 +163,8 @@ def costs(X, Y):
 
     few, many = (seconds(partial(fit, many_responses(X, n_responses))) for n_responses in (300, 3000))
     cost_row("fit, 3,000 responses", many, "300 responses", few)
+    few, many = (seconds(partial(sr.tl.cross_validate, many_responses(X, q), n_jobs=1)) for q in (300, 3000))
+    cost_row("cross-validation, 3,000 responses", many, "300 responses", few)
     element, by_row = (seconds(partial(fit, m1, sparsity=sparsity)) for sparsity in ("element", "row"))
     cost_row("element-wise fit", element, "row-wise", by_row)
 

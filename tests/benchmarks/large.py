@@ -21,10 +21,15 @@ from tests.benchmarks.timing import (
     seconds,
     size,
 )
-from tests.samples import arrays, as_mudata, prepared
+from tests.samples import arrays, as_mudata, prepared, with_gaps
 
 PRODUCT = "`X.T @ Y` in SciPy"
 N_PERMUTATIONS = 20
+OPTIONS = {
+    'selection="forward"': {"selection": "forward"},
+    'loss="huber"': {"loss": "huber"},
+    "n_responses=6": {"n_responses": 6},
+}
 
 
 def wide():
@@ -40,6 +45,19 @@ def wide():
     ratio_row(f"cross-validation, all 30,749 genes; peak {size(peak)}", ours, *their_rrr_cv(X, Y, grids, 1))
 
 
+def correlated(n_cells=30_000, n_genes=3000):
+    """Dense genes that share ten factors, so that the first screened set seldom holds a whole path."""
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(n_cells, 10))
+    X = (0.3 * factors @ rng.normal(size=(10, n_genes)) + rng.normal(size=(n_cells, n_genes))).astype(np.float32)
+    Y = X[:, :20] @ rng.normal(size=(20, 2)) @ rng.normal(size=(2, 20)) / 4 + rng.normal(size=(n_cells, 20))
+    sr.tl.cross_validate(as_mudata(X[:500], Y[:500]))  # compiles
+    ours = seconds(partial(sr.tl.cross_validate, as_mudata(X, Y), n_jobs=1))
+    X = X.astype(np.float64)
+    cost_header()
+    cost_row(f"default cross-validation, {n_cells:,} × {n_genes:,}", ours, "`X.T @ X`", seconds(lambda: X.T @ X))
+
+
 def resampling_tools(mdata):
     return {
         "default cross-validation": partial(sr.tl.cross_validate, mdata),
@@ -50,7 +68,9 @@ def resampling_tools(mdata):
 
 def compile_kernels():
     mdata = atlas(30_000, 16_000)  # the fewest entries that make two blocks, roughly
-    sr.tl.sparse_rrr(mdata)
+    for options in *OPTIONS.values(), {}:
+        sr.tl.sparse_rrr(mdata, **options)
+    sr.tl.sparse_rrr(as_mudata(mdata["rna"].X, with_gaps(mdata["ephys"].X)), evaluate=False)
     sr.tl.cross_validate(mdata, n_folds=3)
     sr.tl.bootstrap(mdata, n_boot=8)
 
@@ -66,6 +86,10 @@ def tall(mdata):
 
     cost_header()
     cost_row(f"bare fit; {found} of 20 planted genes; {memory}", seconds(fit), PRODUCT, product)
+    for label, options in OPTIONS.items():
+        cost_row(f"the same with `{label}`", seconds(partial(fit, key_added="other", **options)), PRODUCT, product)
+    gaps = partial(sr.tl.sparse_rrr, as_mudata(X, with_gaps(Y)), evaluate=False)
+    cost_row("the same with 20% of responses missing", seconds(gaps), PRODUCT, product)
     times = {}
     for work, tool in resampling_tools(mdata).items():
         times[work] = seconds(partial(tool, n_jobs=1))
@@ -101,5 +125,6 @@ def main(n_cells=200_000):
     plt.switch_backend("agg")
     compile_kernels()
     wide()
+    correlated()
     mdata = atlas(n_cells, 20_000)
     threads(mdata, tall(mdata))
