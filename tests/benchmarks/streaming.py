@@ -86,6 +86,12 @@ def cap_memory(n_bytes):
     resource.setrlimit(resource.RLIMIT_DATA, (n_bytes, n_bytes))
 
 
+def peak_resident_bytes():
+    """That of this process alone. `ru_maxrss` would start from the peak of its parent."""
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+
+
 def planted_found(mdata):
     return f"{mdata['rna'].var['srrr_selected'].iloc[planted(GENES)].sum()} of 20"
 
@@ -116,7 +122,7 @@ def counts_to_bibiplot(path, cap):
 
     steps = [preprocess, lambda: sr.tl.sparse_rrr(data[0]), lambda: sr.tl.cross_validate(data[0]), draw]
     results = [measured(path, step) for step in steps]
-    row(*results, size(1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss), planted_found(data[0]))
+    row(*results, size(peak_resident_bytes()), planted_found(data[0]))
 
 
 def in_new_process(function, *arguments):

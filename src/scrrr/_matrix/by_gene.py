@@ -10,8 +10,8 @@ import numpy as np
 
 from .._utils.compilation import kernel
 
-CELLS_PER_TILE = 3072
-"""Cells that are sorted together. Their rows of a product's dense factor fit in a core's second cache."""
+CELLS_PER_TILE = 1536
+"""Cells that are sorted together. Their rows of a dense factor with 32 columns fit in a second cache of 512 KiB."""
 
 
 class ByGene(NamedTuple):

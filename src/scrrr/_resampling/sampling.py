@@ -67,8 +67,14 @@ class Permutation(Sample):
         """Return a permutation that keeps each cell in its block."""
         random_ranks = np.random.default_rng(self.seed).permutation(len(self.ranks))[self.ranks]
         order = np.empty(len(self.blocks), dtype=int)
-        order[np.lexsort((self.ranks, self.blocks))] = np.lexsort((random_ranks, self.blocks))
+        order[self._by_block_and(self.ranks)] = self._by_block_and(random_ranks)
         return order
+
+    def _by_block_and(self, ranks: np.ndarray) -> np.ndarray:
+        """Order the cells by block, and by rank within it. Ranks need no sorting, as each occurs once."""
+        by_rank = np.empty(len(ranks), dtype=int)
+        by_rank[ranks] = np.arange(len(ranks))
+        return by_rank[np.argsort(self.blocks[by_rank], kind="stable")]
 
 
 def spawn_seeds(rng: int | np.random.Generator | None, count: int) -> list[np.random.SeedSequence]:

@@ -32,9 +32,9 @@ class Tally:
     def of(cls, terms: Sequence[np.ndarray], units: np.ndarray) -> Self:
         """Add up terms whose last axis runs over cells. `units` numbers each cell's group, or the cell itself."""
         stacked = np.stack(np.broadcast_arrays(*terms), axis=-2)
-        if (units[1:] <= units[:-1]).any():  # so that cells may share a unit
-            order = np.argsort(units, kind="stable")
-            starts = np.flatnonzero(np.diff(units[order], prepend=-1))
+        order = np.argsort(units, kind="stable")
+        starts = np.flatnonzero(np.diff(units[order], prepend=-1))
+        if len(starts) < len(units):
             stacked = np.add.reduceat(stacked[..., order], starts, axis=-1)
         return cls(stacked.sum(axis=-1), np.vecdot(stacked[..., :, None, :], stacked[..., None, :, :]))
 
