@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from .._utils.memory import can_spare
-from .._utils.threads import QUEUED_PER_THREAD, n_threads, threaded_map
+from .._utils.threads import most_under_way, threaded_map
 from .kernels import square
 from .matrix import in_memory
 from .predictors import Predictors, Sums
@@ -80,7 +80,7 @@ def _pays_for_many_genes(X: Predictors, n_samples: int) -> bool:
     n_genes = X.matrix.shape[1]
     if not X.tall or not in_memory(X.matrix.source) or n_genes > min(GENES_PER_SAMPLE * n_samples**0.5, MOST_GENES):
         return False
-    n_copies = min(X.matrix.n_blocks, QUEUED_PER_THREAD * n_threads()) + 2  # from blocks under way, and their sums
+    n_copies = min(X.matrix.n_blocks, most_under_way()) + 2  # from blocks under way, and their sums
     return can_spare(8 * n_copies * n_genes**2)
 
 

@@ -63,6 +63,11 @@ def n_threads() -> int:
     return max(min(n_jobs, n_cores), 1)
 
 
+def most_under_way() -> int:
+    """Return how many items `threaded_map` can hold at once. It ignores `n_jobs`, so a method may be chosen by it."""
+    return QUEUED_PER_THREAD * _n_cores()
+
+
 def one_blas_thread() -> AbstractContextManager[Any]:
     """Keep BLAS from starting threads beside ours."""
     return _blas().limit(limits=1)
