@@ -23,11 +23,9 @@ INPUTS = {
     "10,000 cells, dense": (10_000, np.asarray),
 }
 RRR_OPTIONS = {
-    '(selection="forward")': {"selection": "forward"},
-    '(loss="huber")': {"loss": "huber"},
-    "(n_responses=6)": {"n_responses": 6},
-    "(evaluate=False)": {"evaluate": False},
-    "": {},
+    'selection="forward"': {"selection": "forward"},
+    'loss="huber"': {"loss": "huber"},
+    "n_responses=6": {"n_responses": 6},
 }
 ONE = {"n_jobs": 1}
 TOOLS = {
@@ -89,7 +87,9 @@ def calls(raw):
     mdata = sr.pp.recipe_patchseq(raw, copy=True)
     rna = mdata["rna"]
     for label, options in RRR_OPTIONS.items():
-        yield f"`tl.sparse_rrr{label}`", partial(sr.tl.sparse_rrr, mdata, **options)
+        yield f"`tl.sparse_rrr({label})`", partial(sr.tl.sparse_rrr, mdata, **options)
+    yield "`tl.sparse_rrr(evaluate=False)`", partial(sr.tl.sparse_rrr, mdata, evaluate=False)
+    yield "`tl.sparse_rrr`", partial(sr.tl.sparse_rrr, mdata)
     for name, options in TOOLS.items():
         yield f"`tl.{name}`", partial(getattr(sr.tl, name), mdata, **options)
     yield "*peer: `scanpy.pp.pca` alone*", partial(sc.pp.pca, rna, n_comps=30)

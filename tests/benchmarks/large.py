@@ -7,7 +7,7 @@ import numpy as np
 
 import scrrr as sr
 from tests.atlas import atlas, planted
-from tests.benchmarks.everything import drawn, two_embeddings
+from tests.benchmarks.everything import RRR_OPTIONS, drawn, two_embeddings
 from tests.benchmarks.fits import our_cv, their_rrr_cv
 from tests.benchmarks.timing import (
     cost_header,
@@ -25,11 +25,6 @@ from tests.samples import arrays, as_mudata, prepared, with_gaps
 
 PRODUCT = "`X.T @ Y` in SciPy"
 N_PERMUTATIONS = 20
-OPTIONS = {
-    'selection="forward"': {"selection": "forward"},
-    'loss="huber"': {"loss": "huber"},
-    "n_responses=6": {"n_responses": 6},
-}
 
 
 def wide():
@@ -68,7 +63,7 @@ def resampling_tools(mdata):
 
 def compile_kernels():
     mdata = atlas(30_000, 16_000)  # the fewest entries that make two blocks, roughly
-    for options in *OPTIONS.values(), {}:
+    for options in *RRR_OPTIONS.values(), {}:
         sr.tl.sparse_rrr(mdata, **options)
     sr.tl.sparse_rrr(as_mudata(mdata["rna"].X, with_gaps(mdata["ephys"].X)), evaluate=False)
     sr.tl.cross_validate(mdata, n_folds=3)
@@ -86,7 +81,7 @@ def tall(mdata):
 
     cost_header()
     cost_row(f"bare fit; {found} of 20 planted genes; {memory}", seconds(fit), PRODUCT, product)
-    for label, options in OPTIONS.items():
+    for label, options in RRR_OPTIONS.items():
         cost_row(f"the same with `{label}`", seconds(partial(fit, key_added="other", **options)), PRODUCT, product)
     gaps = partial(sr.tl.sparse_rrr, as_mudata(X, with_gaps(Y)), evaluate=False)
     cost_row("the same with 20% of responses missing", seconds(gaps), PRODUCT, product)

@@ -30,8 +30,8 @@ from .sampling import Permutation, Replicate, Sample, Split
 type Selector = Callable[[np.ndarray], np.ndarray]
 """From a sample's weights to a mask of its candidate genes."""
 
-type _Run = Callable[[Predictors, "_Draw"], Any]
-type _Drawer = Callable[["_Ticket"], "_Draw"]
+type _Run = Callable[[Predictors, _Draw], Any]
+type _Drawer = Callable[[_Ticket], _Draw]
 
 FEWEST_FOR_PREPARING = 3
 """Sorting a sparse X by gene takes about as long as it saves in so many samples."""

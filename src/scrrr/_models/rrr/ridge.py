@@ -37,9 +37,11 @@ def ridge_rrr(
         GB = reduced - penalty * B if relaxed else reduced
         directions = leading_eigenvectors(B @ GB.T, min(rank, len(reduced)))
         if has_many_responses:
-            # The eigenvalue equation, with C on its left, rotates them back. The old V fills in if genes are too few.
-            leading = solve(factor, directions[::-1] @ GB) @ C.T
-            V[:] = orthonormal_basis(np.concatenate([leading, V])[:rank].T).T
+            # Back among all responses, each direction is C times some weights on the genes, up to its length.
+            strongest_first = directions[::-1]
+            gene_weights = solve(factor, strongest_first @ GB)
+            candidates = np.concatenate([gene_weights @ C.T, V])  # the old V fills in if genes are too few
+            V[:] = orthonormal_basis(candidates[:rank].T).T
             W[:] = solve(factor, V @ C)
         else:
             V[:] = directions
